@@ -1,0 +1,4 @@
+pub mod json;
+pub mod refusal;
+pub mod suggest;
+pub mod value;

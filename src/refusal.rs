@@ -1,0 +1,79 @@
+//! Why a record cannot be used. The codes are stored in dead letters, so they never change.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    NotUtf8,
+    NotJson,
+    NotAnObject,
+    TooDeep,
+    TooLarge,
+    DuplicateKey,
+    NoDevice,
+    NoTime,
+    BadTime,
+    NoContent,
+    NotAnArray,
+    TooManyElements,
+    OutputTooLarge,
+    UnknownEnvelope,
+    BadEnvelope,
+    NoKey,
+    BadValue,
+    AmbiguousValue,
+    MissingValue,
+    BadExpression,
+    RefusedByDatabase,
+}
+
+impl Reason {
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::NotUtf8 => "not_utf8",
+            Self::NotJson => "not_json",
+            Self::NotAnObject => "not_an_object",
+            Self::TooDeep => "too_deep",
+            Self::TooLarge => "too_large",
+            Self::DuplicateKey => "duplicate_key",
+            Self::NoDevice => "no_device",
+            Self::NoTime => "no_time",
+            Self::BadTime => "bad_time",
+            Self::NoContent => "no_content",
+            Self::NotAnArray => "not_an_array",
+            Self::TooManyElements => "too_many_elements",
+            Self::OutputTooLarge => "output_too_large",
+            Self::UnknownEnvelope => "unknown_envelope",
+            Self::BadEnvelope => "bad_envelope",
+            Self::NoKey => "no_key",
+            Self::BadValue => "bad_value",
+            Self::AmbiguousValue => "ambiguous_value",
+            Self::MissingValue => "missing_value",
+            Self::BadExpression => "bad_expression",
+            Self::RefusedByDatabase => "refused_by_database",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub reason: Reason,
+    /// A sentence for people.
+    pub message: Box<str>,
+}
+
+impl Refusal {
+    #[cold]
+    pub fn new(reason: Reason, message: impl Into<Box<str>>) -> Self {
+        Self { reason, message: message.into() }
+    }
+
+    #[cold]
+    pub fn in_column(self, column: &str) -> Self {
+        Self::new(self.reason, format!("column {}: {}", excerpt(column), self.message))
+    }
+}
+
+/// Quotes the start of a user's text for a message.
+pub fn excerpt(text: &str) -> String {
+    let start = &text[..text.floor_char_boundary(80)];
+    format!("{start:?}{}", if start.len() < text.len() { "…" } else { "" })
+}
