@@ -6,10 +6,10 @@ use std::fmt::Write;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bigdecimal::BigDecimal;
-use jiff::Timestamp;
 use jiff::civil::{DateTime, Time};
 use jiff::fmt::temporal::Pieces;
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Kind, Value};
 use crate::json::Cursor;
@@ -62,8 +62,10 @@ pub(super) fn number(text: Cow<'_, str>) -> Result<Value<'_>, Refusal> {
 /// Reads a decimal of a sane size.
 pub fn parse_decimal(text: &str) -> Option<BigDecimal> {
     let is_numeric = |byte: u8| byte.is_ascii_digit() || b"+-.eE".contains(&byte);
-    let number: BigDecimal =
-        (text.len() <= MAX_DIGITS && text.bytes().all(is_numeric)).then(|| text.parse().ok())??;
+    // bigdecimal drops the point before it parses, so it would take `.-5` for a number.
+    let is_sane =
+        text.len() <= MAX_DIGITS && text.bytes().all(is_numeric) && !text.contains(".-") && !text.contains(".+");
+    let number: BigDecimal = is_sane.then(|| text.parse().ok())??;
     (number.fractional_digit_count().unsigned_abs() <= MAX_DIGITS as u64).then_some(number)
 }
 
@@ -133,7 +135,9 @@ fn json<'a>(value: &Value<'a>) -> Cow<'a, str> {
 
 fn is_zero_date(text: &str) -> bool {
     let is_zero = |part| text.get(part).is_some_and(|digits: &str| digits.bytes().all(|digit| digit == b'0'));
-    text.as_bytes().get(4) == Some(&b'-') && (is_zero(0..4) || is_zero(5..7) || is_zero(8..10))
+    let is_date = matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _, ..])
+        && text.bytes().all(|byte| byte.is_ascii_digit() || b"-:. TZ+".contains(&byte));
+    is_date && (is_zero(0..4) || is_zero(5..7) || is_zero(8..10))
 }
 
 fn temporal<'a>(value: &Value<'a>, kind: Kind, zone: &TimeZone) -> Option<Cow<'a, str>> {
@@ -149,11 +153,11 @@ fn temporal<'a>(value: &Value<'a>, kind: Kind, zone: &TimeZone) -> Option<Cow<'a
     let wall = pieces.date().to_datetime(pieces.time().unwrap_or(Time::MIN));
     let offset = pieces.to_numeric_offset();
     if kind == Kind::Instant {
-        let instant = offset.map_or_else(|| zone.to_timestamp(wall), |offset| offset.to_timestamp(wall));
-        return Some(format_instant(instant.ok()?).into());
+        let utc = to_utc(wall, offset.unwrap_or_else(|| offset_at_wall_time(zone, wall)))?;
+        return Some((format_timestamp(utc) + "+00").into());
     }
     let is_canonical = offset.is_none() && text.as_bytes().get(4) == Some(&b'-') && text.len() == value.text.len();
-    let wall = offset.map_or(Some(wall), |offset| Some(zone.to_datetime(offset.to_timestamp(wall).ok()?)))?;
+    let wall = offset.map_or(Some(wall), |offset| from_utc(to_utc(wall, offset)?, zone))?;
     match kind {
         Kind::Date if is_canonical && text.len() == 10 => Some(value.text.clone()),
         Kind::Date => (wall.time() == Time::MIN).then(|| wall.date().to_string().into()),
@@ -161,6 +165,24 @@ fn temporal<'a>(value: &Value<'a>, kind: Kind, zone: &TimeZone) -> Option<Cow<'a
             Some(value.text.clone())
         }
         _ => Some(format_timestamp(wall).into()),
+    }
+}
+
+/// Shifts on the calendar, because jiff's instants end a day before the much used `9999-12-31`.
+fn to_utc(wall: DateTime, offset: Offset) -> Option<DateTime> {
+    wall.checked_sub(SignedDuration::from_secs(offset.seconds().into())).ok()
+}
+
+fn from_utc(utc: DateTime, zone: &TimeZone) -> Option<DateTime> {
+    let offset = zone.to_offset(Offset::UTC.to_timestamp(utc).unwrap_or(Timestamp::MAX));
+    utc.checked_add(SignedDuration::from_secs(offset.seconds().into())).ok()
+}
+
+/// A time that a clock change skips or repeats is read with the offset from before the change.
+fn offset_at_wall_time(zone: &TimeZone, wall: DateTime) -> Offset {
+    match zone.to_ambiguous_timestamp(wall).offset() {
+        AmbiguousOffset::Unambiguous { offset } => offset,
+        AmbiguousOffset::Gap { before, .. } | AmbiguousOffset::Fold { before, .. } => before,
     }
 }
 

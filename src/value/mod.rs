@@ -2,6 +2,8 @@
 //! or 64-bit id ever passes through a float, and equal values of one kind (decimals aside) have equal bytes.
 
 mod convert;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 
