@@ -9,6 +9,7 @@ use serde::Deserializer as _;
 use serde::de::IgnoredAny;
 
 use crate::refusal::{Reason, Refusal};
+use crate::value::Value;
 
 /// Checks a record's encoding, and drops a byte order mark and surrounding white space.
 pub fn utf8(bytes: &[u8]) -> Result<&str, Refusal> {
@@ -181,6 +182,19 @@ pub fn elements(array: &str) -> Result<Vec<&str>, Refusal> {
 /// Appends `text` as a JSON string.
 pub fn push_string(out: &mut Vec<u8>, text: &str) {
     serde_json::to_writer(out, text).expect("a string can always be written to memory");
+}
+
+/// Appends a member to the object that `out` has open.
+pub fn push_member(out: &mut Vec<u8>, name: &str, value: Option<&Value>) {
+    if out.last() != Some(&b'{') {
+        out.push(b',');
+    }
+    push_string(out, name);
+    out.push(b':');
+    match value {
+        Some(value) => value.push_json(out),
+        None => out.extend_from_slice(b"null"),
+    }
 }
 
 /// What to call a value in a message, by its first byte.

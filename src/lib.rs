@@ -1,4 +1,34 @@
-pub mod json;
-pub mod refusal;
-pub mod suggest;
-pub mod value;
+//! terrace turns the raw layer of a real-time warehouse into its detail and dimension layers, exactly once.
+//!
+//! `logs`, `facts` and `dimensions` are the pure middle: records in, effects out. `daemon` runs them between `kafka`
+//! and `postgres`; `replay` runs the same code between files and `sqlite`.
+
+mod changes;
+pub mod cli;
+pub mod config;
+mod counts;
+mod daemon;
+mod dead_letter;
+pub mod dimensions;
+mod error;
+mod expression;
+mod facts;
+pub mod failure;
+mod json;
+mod kafka;
+mod logs;
+mod merge;
+pub mod mock;
+mod outbox;
+mod pipeline;
+pub mod postgres;
+pub mod progress;
+pub mod record;
+mod refusal;
+mod replay;
+mod sources;
+pub mod sqlite;
+pub mod store;
+mod suggest;
+mod value;
+mod versioned;

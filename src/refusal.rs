@@ -67,6 +67,12 @@ impl Refusal {
     }
 
     #[cold]
+    pub fn not_carried(column: &str) -> Self {
+        let remedy = "set REPLICA IDENTITY FULL on the source table (PostgreSQL) or binlog_row_image=FULL (MySQL)";
+        Self::new(Reason::MissingValue, format!("the change does not carry its value; {remedy}")).in_column(column)
+    }
+
+    #[cold]
     pub fn in_column(self, column: &str) -> Self {
         Self::new(self.reason, format!("column {}: {}", excerpt(column), self.message))
     }

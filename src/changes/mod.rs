@@ -22,16 +22,15 @@ mod unavailable;
 use std::borrow::Cow;
 
 pub use change::{Change, Operation};
-pub use declared::{Declared, Encoding, Unit};
+pub use declared::Declared;
 pub use field::{Field, Reading};
 pub use trace::Trace;
 
 use crate::json;
+use crate::record::MAX_RECORD_BYTES;
 use crate::refusal::{Reason, Refusal};
 use envelope::{Envelope, Shape};
 use type_cache::TypeCache;
-
-const MAX_RECORD_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Table<'a> {

@@ -1,0 +1,193 @@
+//! Settings are read once, checked whole, and passed down. A fault names its file, its key and the remedy.
+
+mod layers;
+mod names;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Deserializer};
+
+pub use layers::Layers;
+pub use names::{Identifier, List, Period, TopicChoice, TopicName, comma_separated};
+
+use crate::{dimensions, facts, logs};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub app_id: TopicName,
+    pub commit_interval: Period,
+    #[serde(deserialize_with = "time_zone")]
+    pub time_zone: TimeZone,
+    pub admin: Admin,
+    pub kafka: Kafka,
+    pub postgres: Postgres,
+    pub output: Output,
+    pub logs: logs::Settings,
+    pub changes: Changes,
+    pub facts: facts::Settings,
+    pub dimensions: dimensions::Settings,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Admin {
+    pub listen: SocketAddr,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Kafka {
+    pub brokers: List<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Postgres {
+    pub url: Option<SecretString>,
+    pub schema: Identifier,
+    pub connections: u16,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Output {
+    pub prefix: String,
+    pub take_over: bool,
+    pub dead_letters: TopicName,
+    pub partitions: u16,
+    pub retention: Period,
+    pub dead_letter_retention: Period,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Changes {
+    pub topics: List<TopicChoice>,
+}
+
+fn time_zone<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TimeZone, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name.trim()).map_err(|_| {
+        serde::de::Error::custom(format!(
+            "{name:?} is not a time zone such as \"Asia/Shanghai\", \"UTC\" or \"+08:00\""
+        ))
+    })
+}
+
+/// What is wrong with one setting. `Layers::explain` adds where it was set.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub key: String,
+    pub message: String,
+    pub remedy: Option<String>,
+}
+
+impl Fault {
+    pub fn new(key: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { key: key.into(), message: message.into(), remedy: None }
+    }
+
+    pub fn remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    pub fn suggest<'a>(self, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        match crate::suggest::nearest(typed, known) {
+            Some(name) => self.remedy(format!("did you mean {name:?}?")),
+            None => self,
+        }
+    }
+
+    /// The same fault, with its key seen from a section further out.
+    pub fn under(self, section: &str) -> Self {
+        Self { key: format!("{section}.{}", self.key).trim_end_matches('.').into(), ..self }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.message)?;
+        self.remedy.iter().try_for_each(|remedy| write!(formatter, "; {remedy}"))
+    }
+}
+
+impl Settings {
+    /// The name under which an output topic exists in Kafka.
+    pub fn prefixed(&self, topic: &str) -> String {
+        format!("{}{topic}", self.output.prefix)
+    }
+
+    /// A pipeline's transactional id and consumer group.
+    pub fn task_name(&self, pipeline: &str) -> String {
+        self.prefixed(&format!("{}.{pipeline}", self.app_id))
+    }
+
+    pub fn state_topic(&self, pipeline: &str) -> String {
+        self.task_name(pipeline) + ".state"
+    }
+
+    /// Every topic that terrace writes, with the key that names it.
+    pub fn written_topics(&self) -> Vec<(String, String)> {
+        let logs = self.logs.outputs().map(|(key, topic)| (format!("logs.{key}"), topic));
+        let facts = self.facts.outputs().map(|topic| (format!("facts.rules.{topic}"), topic));
+        let named = logs.chain(facts).chain([("output.dead_letters".into(), &self.output.dead_letters)]);
+        let states = ["logs", "facts"].map(|pipeline| ("app_id".into(), self.state_topic(pipeline)));
+        named.map(|(key, topic)| (key, self.prefixed(topic))).chain(states).collect()
+    }
+
+    fn check(&self) -> Result<(), Fault> {
+        if self.commit_interval.0 > Duration::from_secs(600) {
+            return Err(Fault::new("commit_interval", "brokers end transactions that stay open this long")
+                .remedy("use 10m or less"));
+        }
+        for (key, count) in [
+            ("output.partitions", self.output.partitions.into()),
+            ("postgres.connections", self.postgres.connections.into()),
+            ("kafka.brokers", self.kafka.brokers.len()),
+            ("logs.topics", self.logs.topics.len()),
+            ("changes.topics", self.changes.topics.len()),
+        ] {
+            if count == 0 {
+                return Err(Fault::new(key, "at least one is needed"));
+            }
+        }
+        if let Some(url) = &self.postgres.url {
+            crate::postgres::check_url(url.expose_secret()).map_err(|fault| fault.under("postgres"))?;
+        }
+        if *self.postgres.schema == *"terrace" {
+            return Err(Fault::new("postgres.schema", "the schema \"terrace\" holds the control tables")
+                .remedy("choose another"));
+        }
+        for (key, topic) in self.written_topics() {
+            TopicName::try_from(topic.clone()).map_err(|message| Fault::new("output.prefix", message))?;
+            let mut inputs = self.logs.topics.iter().chain(self.changes.topics.iter());
+            if inputs.any(|input| matches!(input, TopicChoice::Name(name) if **name == *topic)) {
+                return Err(Fault::new(key, format!("terrace would both read and write {topic:?}"))
+                    .remedy("rename one of them"));
+            }
+        }
+        logs::Logs::new(self).map_err(|fault| fault.under("logs"))?;
+        facts::Facts::new(self).map_err(|fault| fault.under("facts"))?;
+        self.dimensions.rules().map_err(|fault| fault.under("dimensions")).map(drop)
+    }
+}
+
+#[cfg(test)]
+impl Settings {
+    pub(crate) fn from_toml(text: &str) -> Self {
+        Layers::from_toml("test.toml", text)
+            .and_then(|layers| layers.settings())
+            .unwrap_or_else(|error| panic!("{error}"))
+    }
+}
+
+pub(crate) fn yes() -> bool {
+    true
+}

@@ -1,0 +1,271 @@
+//! Keeps every dimension rule running. Each table has its own offsets, so a table that is new, changed or failing
+//! leaves its reader, catches up with a reader of its own while the others go on, and then joins them again.
+
+mod reader;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::CommitMode;
+use reader::Reader;
+use tokio::runtime::Handle;
+
+use super::{Control, Ending, SURVEY_INTERVAL};
+use crate::config::Settings;
+use crate::dimensions::{Rule, RuleRow};
+use crate::failure::{Backoff, Failure};
+use crate::kafka::{Cluster, Inputs};
+use crate::postgres::{Database, Status, Target};
+use crate::progress::lanes;
+use crate::store::Applier;
+
+const RULES_INTERVAL: Duration = Duration::from_millis(250);
+/// Each reader has its own queues and batches.
+const MAX_READERS: usize = 4;
+/// Tables this many records apart are not worth two readers.
+const NEARBY: i64 = 100_000;
+
+struct Context<'a> {
+    settings: &'a Settings,
+    control: &'a Control,
+    runtime: &'a Handle,
+    database: Database,
+    applier: Applier,
+}
+
+struct Roster<'a> {
+    context: &'a Context<'a>,
+    cluster: Cluster<'a>,
+    inputs: Inputs,
+    /// The rows that `rules` was made from.
+    rows: Option<Vec<RuleRow>>,
+    rules: BTreeMap<String, Arc<Rule>>,
+    readers: Vec<Reader<'a>>,
+    /// Tables that have failed, until they commit again.
+    troubled: BTreeMap<String, Trouble>,
+}
+
+struct Trouble {
+    failure: Failure,
+    backoff: Backoff,
+    retry_at: Instant,
+}
+
+pub fn run(settings: &Settings, control: &Control, runtime: &Handle) -> Result<Ending, Failure> {
+    let database = runtime.block_on(Database::open(&settings.postgres))?;
+    let applier = Applier::new(settings);
+    let (cluster, topics_read) = (Cluster::connect(settings)?, runtime.block_on(database.topics_read())?);
+    let inputs = cluster.inputs(&settings.changes.topics, |topic| topics_read.iter().any(|read| read == topic))?;
+    let context = Context { settings, control, runtime, database, applier };
+    Roster {
+        context: &context,
+        cluster,
+        inputs,
+        rows: None,
+        rules: BTreeMap::new(),
+        readers: Vec::new(),
+        troubled: BTreeMap::new(),
+    }
+    .run()
+}
+
+impl Roster<'_> {
+    fn run(mut self) -> Result<Ending, Failure> {
+        let Context { control, settings, .. } = self.context;
+        let (mut rules_due, mut survey_due) = (Instant::now(), Instant::now() + SURVEY_INTERVAL);
+        loop {
+            if Instant::now() >= rules_due {
+                self.follow_rules()?;
+                self.enlist()?;
+                self.report_health();
+                rules_due = Instant::now() + RULES_INTERVAL;
+            }
+            if Instant::now() >= survey_due {
+                if self.cluster.has_changed(&settings.changes.topics, &self.inputs)? {
+                    return Ok(Ending::Reopen("topics or partitions have changed"));
+                }
+                self.readers.iter().for_each(Reader::serve_events);
+                survey_due = Instant::now() + SURVEY_INTERVAL;
+            }
+            self.settle(false)?;
+            if control.is_stopping() || control.until_caught_up() && self.has_caught_up() {
+                return self.finish();
+            }
+            if self.readers.len() > 1 && self.readers.iter().all(|reader| reader.is_live) {
+                self.unite()?;
+            }
+            let (mut is_busy, mut wake_at) = (false, rules_due);
+            for reader in &mut self.readers {
+                is_busy |= reader.read()?;
+                match reader.due() {
+                    Some(due) if due <= Instant::now() => reader.start_writing(),
+                    due => wake_at = due.map_or(wake_at, |due| due.min(wake_at)),
+                }
+            }
+            if !is_busy {
+                std::thread::park_timeout(wake_at.saturating_duration_since(Instant::now()));
+            }
+        }
+    }
+
+    fn wait<T>(&self, work: impl Future<Output = T>) -> T {
+        self.context.runtime.block_on(work)
+    }
+
+    /// Takes tables whose rule has changed out of their readers.
+    fn follow_rules(&mut self) -> Result<(), Failure> {
+        let Context { database, settings, .. } = self.context;
+        let rows = self.wait(database.dimension_rules())?;
+        if self.rows.as_ref() == Some(&rows) {
+            return Ok(());
+        }
+        self.settle(true)?;
+        let book = settings.dimensions.with_rows(&rows);
+        let unreadable = Rule::for_unreadable();
+        let rules = book.rules.into_iter().chain([(unreadable.target.clone(), unreadable)]);
+        let rules: BTreeMap<String, Arc<Rule>> = rules.map(|(table, rule)| (table, Arc::new(rule))).collect();
+        for (table, _) in self.rules.iter().filter(|(table, rule)| rules.get(*table) != Some(rule)) {
+            tracing::info!(table, "a rule has been changed or removed");
+            self.readers.iter_mut().for_each(|reader| reader.remove(table));
+            self.troubled.remove(table);
+        }
+        self.readers.retain(|reader| !reader.targets().is_empty());
+        // A refused row stands beside the config's rule for its table, which goes on.
+        let shown = |table: &String| {
+            if rules.contains_key(table) { format!("{table} (row of table_process)") } else { table.clone() }
+        };
+        let broken: Vec<(String, &String)> = book.broken.iter().map(|(table, cause)| (shown(table), cause)).collect();
+        for (table, cause) in &broken {
+            tracing::error!(table, cause, "a row of terrace.table_process is refused");
+            self.wait(database.set_status(table, Status::Broken, cause))?;
+        }
+        let named: Vec<&str> = rules.keys().chain(broken.iter().map(|(table, _)| table)).map(String::as_str).collect();
+        self.wait(database.stop_all_but(&named))?;
+        (self.rules, self.rows) = (rules, Some(rows));
+        Ok(())
+    }
+
+    fn is_read(&self, table: &str) -> bool {
+        self.readers.iter().flat_map(Reader::targets).any(|target| target.rule.target == table)
+    }
+
+    /// Gives a reader to each table that has none and is not resting after a failure.
+    fn enlist(&mut self) -> Result<(), Failure> {
+        let is_rested = |table: &str| self.troubled.get(table).is_none_or(|trouble| trouble.retry_at <= Instant::now());
+        let rules: Vec<Arc<Rule>> = self
+            .rules
+            .values()
+            .filter(|rule| !self.is_read(&rule.target) && is_rested(&rule.target))
+            .cloned()
+            .collect();
+        if rules.is_empty() {
+            return Ok(());
+        }
+        self.cluster.measure(&mut self.inputs)?;
+        let Context { database, control, .. } = self.context;
+        let resumed = rules.iter().map(|rule| database.resume(rule.clone(), &self.inputs.topics, control.accepted()));
+        let mut targets = Vec::new();
+        for (rule, resumed) in rules.iter().zip(self.wait(futures_util::future::join_all(resumed))) {
+            match resumed {
+                Ok(target) => targets.push(target),
+                Err(failure) => self.note_failure(&rule.target, failure)?,
+            }
+        }
+        if !targets.is_empty() && self.readers.len() + 2 > MAX_READERS {
+            self.settle(true)?;
+            targets
+                .extend(self.readers.drain(self.readers.len().min(MAX_READERS - 2)..).flat_map(Reader::into_targets));
+        }
+        let inputs = &self.inputs.topics;
+        let lag = |target: &Target| -> i64 {
+            lanes(inputs)
+                .zip(target.state.inputs.by_lane(inputs))
+                .map(|((topic, partition), next)| topic.held[partition].end - next)
+                .sum()
+        };
+        let least = targets.iter().map(lag).min().unwrap_or(0);
+        let (near, far): (Vec<_>, Vec<_>) = targets.into_iter().partition(|target| lag(target) <= least + NEARBY);
+        for targets in [near, far].into_iter().filter(|targets| !targets.is_empty()) {
+            self.readers.push(Reader::open(self.context, inputs, targets)?);
+        }
+        Ok(())
+    }
+
+    /// Once all have caught up, one reader serves them.
+    fn unite(&mut self) -> Result<(), Failure> {
+        self.settle(true)?;
+        self.cluster.measure(&mut self.inputs)?;
+        let targets = self.readers.drain(..).flat_map(Reader::into_targets).collect();
+        self.readers.push(Reader::open(self.context, &self.inputs.topics, targets)?);
+        Ok(())
+    }
+
+    /// Collects the writes that are over or, with `wait`, all of them.
+    fn settle(&mut self, wait: bool) -> Result<(), Failure> {
+        let is_alone = self.readers.len() == 1 && self.troubled.is_empty();
+        let mut failed = Vec::new();
+        for reader in self.readers.iter_mut().filter(|reader| reader.is_writing()) {
+            failed.extend(reader.finish_writing(wait));
+            if reader.is_writing() {
+                continue;
+            }
+            for target in reader.targets().iter().filter(|target| self.troubled.remove(&target.rule.target).is_some()) {
+                tracing::info!(table = target.rule.target, "a table is being written again");
+            }
+            if is_alone && failed.is_empty() {
+                reader.publish(CommitMode::Async);
+            }
+        }
+        self.readers.retain(|reader| !reader.targets().is_empty());
+        failed.into_iter().try_for_each(|(table, failure)| self.note_failure(&table, failure))
+    }
+
+    /// A table that needs a person is tried again too, since the remedy is usually in the database.
+    fn note_failure(&mut self, table: &str, failure: Failure) -> Result<(), Failure> {
+        let status = if matches!(failure, Failure::Outage(_)) { Status::Waiting } else { Status::Broken };
+        let cause = failure.to_string();
+        // When even this fails, the outage is the whole database's.
+        self.wait(self.context.database.set_status(table, status, &cause))?;
+        let before = self.troubled.remove(table);
+        match status {
+            _ if before.as_ref().is_some_and(|before| before.failure.to_string() == cause) => {}
+            Status::Waiting => tracing::warn!(table, cause, "a table waits, then resumes from its last commit"),
+            Status::Broken => tracing::error!(table, cause, "a table has stopped"),
+        }
+        let mut backoff = before.map(|before| before.backoff).unwrap_or_default();
+        let retry_at = Instant::now() + backoff.next_pause();
+        self.troubled.insert(table.into(), Trouble { failure, backoff, retry_at });
+        Ok(())
+    }
+
+    fn report_health(&self) {
+        match self.troubled.first_key_value() {
+            Some((table, trouble)) => self.context.control.waiting(&format!("{table}: {}", trouble.failure)),
+            None => self.context.control.ready(),
+        }
+    }
+
+    fn has_caught_up(&self) -> bool {
+        let is_broken = |table: &str| {
+            self.troubled.get(table).is_some_and(|trouble| matches!(trouble.failure, Failure::NeedsPerson(_)))
+        };
+        self.readers.iter().all(|reader| reader.has_written_backlog)
+            && self.rules.keys().all(|table| self.is_read(table) || is_broken(table))
+    }
+
+    fn finish(mut self) -> Result<Ending, Failure> {
+        self.settle(true)?;
+        self.readers.iter_mut().filter(|reader| reader.due().is_some()).for_each(Reader::start_writing);
+        self.settle(true)?;
+        if let ([reader], true) = (&self.readers[..], self.troubled.is_empty()) {
+            reader.publish(CommitMode::Sync);
+        }
+        match self.troubled.into_iter().find(|(_, trouble)| {
+            self.context.control.until_caught_up() && matches!(trouble.failure, Failure::NeedsPerson(_))
+        }) {
+            Some((table, trouble)) => Err(Failure::NeedsPerson(format!("{table}: {}", trouble.failure))),
+            None => Ok(Ending::Done),
+        }
+    }
+}

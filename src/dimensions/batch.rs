@@ -1,0 +1,149 @@
+//! One rule's changes since its last commit, in the order in which they arrived, cut down to the rule's columns.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::Rule;
+use super::memory::Mark;
+use super::rows::{Cell, Row, Rows};
+use crate::counts::{Counter, Counts};
+use crate::json;
+use crate::record::Origin;
+use crate::refusal::Refusal;
+use crate::value::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    /// The row is now so. Cells that are not known keep their values.
+    Put,
+    /// As `Put`, but a key's first version holds from the beginning of time.
+    Snapshot,
+    /// As `Put`, under a new key. Cells that are not known come from the row with this key.
+    Move(Row),
+    /// As `Put`, but only if the row is there: the change does not say whether it passes the filter.
+    Patch,
+    /// Sets the known cells of the current row, and opens no version.
+    Fill,
+    Remove,
+    Truncate,
+    /// Decided against: sent before, or a dead letter.
+    Nothing,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Staged {
+    pub action: Action,
+    pub row: Row,
+    /// Source time in epoch milliseconds.
+    pub time: i64,
+    pub mark: Option<Mark>,
+    pub lane: u32,
+    /// An offset or a line.
+    pub offset: i64,
+}
+
+/// A topic's partition, or a file.
+#[derive(Clone, Debug, Default)]
+pub struct Place {
+    pub name: String,
+    pub partition: Option<i32>,
+}
+
+impl Place {
+    /// With the record's offset or line.
+    pub fn of(origin: Origin) -> (Self, i64) {
+        match origin {
+            Origin::Kafka { topic, partition, offset } => {
+                (Self { name: topic.into(), partition: Some(partition) }, offset)
+            }
+            Origin::File { file, line } => (Self { name: file.into(), partition: None }, line as i64),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Letter {
+    pub refusal: Refusal,
+    pub place: Place,
+    pub offset: i64,
+    pub original: Option<String>,
+    /// Instead, for bytes that a text column cannot hold.
+    pub original_base64: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Batch {
+    pub changes: Vec<Staged>,
+    pub rows: Rows,
+    /// By lane, for the lanes that the changes came from.
+    pub places: Vec<Place>,
+    pub letters: Vec<Letter>,
+    pub counts: Counts,
+    /// Whether it holds rows of a snapshot that was read from its start.
+    pub has_whole_snapshot: bool,
+    letter_bytes: usize,
+}
+
+impl Batch {
+    pub fn new(rule: &Rule) -> Self {
+        let (rows, counts) = (Rows::new(rule.columns.len()), Counts::default());
+        Self {
+            changes: Vec::new(),
+            rows,
+            places: Vec::new(),
+            letters: Vec::new(),
+            counts,
+            has_whole_snapshot: false,
+            letter_bytes: 0,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.letters.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.rows.bytes() + size_of_val(&self.changes[..]) + self.letter_bytes
+    }
+
+    pub fn dead_letter(&mut self, refusal: Refusal, (place, offset): (Place, i64), original: Vec<u8>) {
+        self.counts.one(Counter::DeadLetters, refusal.reason.code());
+        self.letter_bytes += original.len() + refusal.message.len() + size_of::<Letter>();
+        let (original, original_base64) = match std::str::from_utf8(&original) {
+            Ok(text) if !text.contains('\0') => (Some(text.into()), None),
+            _ => (None, Some(STANDARD.encode(original))),
+        };
+        self.letters.push(Letter { refusal, place, offset, original, original_base64 });
+    }
+
+    /// Writes a dead letter for a staged change, and leaves the change as it is.
+    pub fn report(&mut self, index: usize, rule: &Rule, refusal: Refusal) {
+        let Staged { action, row, time, lane, offset, .. } = self.changes[index];
+        let known = rule.columns.iter().enumerate().filter(|(column, _)| self.rows.cells(row)[*column].is_known());
+        let values = known.map(|(column, kept)| (&*kept.source, self.rows.value(row, column)));
+        let original = describe(action == Action::Remove, time, values);
+        self.dead_letter(refusal, (self.places[lane as usize].clone(), offset), original);
+    }
+
+    /// Turns a staged change into a dead letter.
+    pub fn refuse(&mut self, index: usize, rule: &Rule, refusal: Refusal) {
+        self.report(index, rule, refusal);
+        self.changes[index].action = Action::Nothing;
+    }
+
+    /// The first column that a row says has a value, without saying which.
+    pub fn unavailable_column(&self, row: Row) -> Option<usize> {
+        self.rows.cells(row).iter().position(|cell| matches!(cell, Cell::Unavailable))
+    }
+}
+
+/// What a dead letter keeps of a change that could be decoded: only its rule's columns leave the source.
+pub fn describe<'a>(is_delete: bool, time: i64, values: impl Iterator<Item = (&'a str, Option<Value<'a>>)>) -> Vec<u8> {
+    let mut out =
+        format!(r#"{{"operation":"{}","ts":{time},"row":{{"#, if is_delete { "delete" } else { "upsert" }).into_bytes();
+    for (name, value) in values {
+        json::push_member(&mut out, name, value.as_ref());
+    }
+    out.extend_from_slice(b"}}");
+    out
+}

@@ -1,0 +1,144 @@
+//! What is stored beside a dimension table, and commits with its rows.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Rule;
+use super::memory::Highs;
+use super::shape::Shape;
+use super::stage::{Feed, Fill};
+use crate::failure::{Accepted, Failure};
+use crate::progress::{InputTopic, Progress};
+
+/// Covers this state and the table's pages of applied changes.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct State {
+    pub format: u32,
+    pub inputs: Progress,
+    /// The rule's source, key and filter, under which the input was read.
+    selection: String,
+    /// Each column that is kept up to date, and the source column that feeds it. Empty until there is a table.
+    pub columns: BTreeMap<String, String>,
+    /// The columns whose type terrace chose and may widen, with that type; `None` while they have held only NULL.
+    pub inferred: BTreeMap<String, Option<String>>,
+    pub fill: Option<Refill>,
+    pub fills: u32,
+    pub highs: Highs,
+    /// The input had lost its beginning when the table or a column was begun.
+    pub is_partial: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Refill {
+    columns: Vec<String>,
+    until: Progress,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        let (inputs, columns, inferred, highs) = Default::default();
+        Self {
+            format: FORMAT,
+            inputs,
+            selection: String::new(),
+            columns,
+            inferred,
+            fill: None,
+            fills: 0,
+            highs,
+            is_partial: false,
+        }
+    }
+}
+
+impl State {
+    pub fn has_table(&self) -> bool {
+        !self.columns.is_empty()
+    }
+
+    /// A rule that has found no row yet may have been wrong, so its correction reads the input again.
+    pub fn must_start_over(&self, rule: &Rule) -> bool {
+        !self.has_table() && self.selection != selection(rule)
+    }
+
+    pub fn keep_columns_of(&mut self, rule: &Rule) {
+        self.columns = rule.columns.iter().map(|column| (column.name.to_string(), column.source.clone())).collect();
+    }
+
+    /// Settles where to read on under this rule. New columns send the table back to the beginning of the input.
+    pub fn resume(&mut self, rule: &Rule, inputs: &[InputTopic], accepted: Accepted) -> Result<(), Failure> {
+        let is_new =
+            |name: &str, source: &str| self.has_table() && self.columns.get(name).is_none_or(|known| known != source);
+        let mut new: Vec<String> = rule
+            .columns
+            .iter()
+            .filter(|column| is_new(&column.name, &column.source))
+            .map(|column| column.name.to_string())
+            .collect();
+        if let Some(fill) = self.fill.take_if(|_| !new.is_empty()) {
+            new.extend(fill.columns);
+            self.inputs.advance(inputs, &fill.until.by_lane(inputs));
+        }
+        let starts_over = self.inputs.0.is_empty() || !new.is_empty();
+        let resumed = self.inputs.resume(inputs, accepted)?;
+        let has_gap = self.inputs.resume(inputs, Accepted::default()).is_err();
+        self.is_partial |=
+            has_gap || starts_over && inputs.iter().flat_map(|topic| &topic.held).any(|held| held.start > 0);
+        if has_gap && let Some(fill) = &mut self.fill {
+            fill.until = fill.until.resume(inputs, accepted)?;
+        }
+        (self.inputs, self.selection) = (resumed, selection(rule));
+        if !new.is_empty() {
+            self.fills += 1;
+            self.fill = Some(Refill { columns: new, until: self.inputs.clone() });
+            self.inputs.0.extend(Progress::default().resume(inputs, accepted)?.0);
+        }
+        if self.has_table() {
+            self.keep_columns_of(rule);
+        }
+        Ok(())
+    }
+
+    pub fn advance(&mut self, inputs: &[InputTopic], offsets: &[i64]) {
+        self.inputs.advance(inputs, offsets);
+        let reached = self.inputs.by_lane(inputs);
+        self.fill
+            .take_if(|fill| fill.until.by_lane(inputs).iter().zip(&reached).all(|(until, reached)| reached >= until));
+    }
+
+    pub fn feed(&self, rule: &Arc<Rule>, shape: Option<&Shape>, inputs: &[InputTopic]) -> Feed {
+        let mut feed = Feed::from_beginning(rule.clone());
+        for (declared, column) in feed.declared.iter_mut().zip(&rule.columns) {
+            let fixed = shape
+                .and_then(|shape| shape.column(&column.name))
+                .filter(|_| !self.inferred.contains_key(&*column.name));
+            declared.kind = declared.kind.or(fixed.map(|column| column.kind));
+        }
+        feed.start = self.inputs.by_lane(inputs);
+        feed.fill = self.fill.as_ref().map(|fill| {
+            let is_filled = |(index, column): (usize, &super::rule::Column)| {
+                index < rule.key_len || fill.columns.iter().any(|name| **name == *column.name)
+            };
+            Fill {
+                is_filled: rule.columns.iter().enumerate().map(is_filled).collect(),
+                until: fill.until.by_lane(inputs),
+                generation: self.fills,
+            }
+        });
+        feed
+    }
+}
+
+fn selection(rule: &Rule) -> String {
+    let key: Vec<&str> = rule.key().iter().map(|column| &*column.source).collect();
+    format!(
+        "{} ({}) {}",
+        rule.source.as_str(),
+        key.join(", "),
+        rule.filter.as_ref().map_or("", |(filter, _)| filter.source())
+    )
+}

@@ -1,0 +1,199 @@
+//! Asks the cluster about topics, and creates those that are missing.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use futures_executor::block_on;
+use rdkafka::admin::{self, AdminClient, AdminOptions, ResourceSpecifier, TopicReplication};
+use rdkafka::error::RDKafkaErrorCode as Code;
+
+use super::client::{Detached, Observer, PATIENCE, base_config, outage};
+use super::native;
+use crate::config::{Period, Settings, TopicChoice};
+use crate::failure::Failure;
+use crate::progress::InputTopic;
+
+/// The topics that exist, by name.
+pub type Shapes = BTreeMap<String, Shape>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shape {
+    pub id: String,
+    pub partitions: usize,
+}
+
+pub struct NewTopic {
+    pub name: String,
+    pub partitions: u16,
+    pub settings: Vec<(&'static str, String)>,
+}
+
+impl NewTopic {
+    pub fn keeping(name: &str, retention: Period, settings: &Settings) -> Self {
+        let retention = vec![("retention.ms", retention.millis().to_string())];
+        Self { name: name.into(), partitions: settings.output.partitions, settings: retention }
+    }
+}
+
+/// The input topics as they were found.
+#[derive(Clone)]
+pub struct Inputs {
+    pub topics: Vec<InputTopic>,
+    shapes: Shapes,
+}
+
+pub struct Cluster<'a> {
+    admin: Detached<AdminClient<Observer>>,
+    settings: &'a Settings,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn connect(settings: &'a Settings) -> Result<Self, Failure> {
+        let mut config = base_config(&settings.kafka);
+        // Records of an open transaction count when asking whether a topic is in use.
+        config.set("isolation.level", "read_uncommitted");
+        let admin = config.create_with_context(Observer::default()).map_err(outage("set up a Kafka client"))?;
+        Ok(Self { admin: Detached::new(admin), settings })
+    }
+
+    fn unreachable<E: std::fmt::Display>(&self) -> impl FnOnce(E) -> Failure {
+        outage(format!("reach Kafka at {} (kafka.brokers)", self.settings.kafka.brokers.join(",")))
+    }
+
+    pub fn shapes(&self, names: &[impl AsRef<str>]) -> Result<Shapes, Failure> {
+        let mut names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
+        names.sort_unstable();
+        names.dedup();
+        let described = native::describe(self.admin.inner(), &names, PATIENCE).map_err(self.unreachable())?;
+        let mut shapes = Shapes::new();
+        for (name, topic) in names.into_iter().zip(described) {
+            match topic {
+                Ok((id, partitions)) => drop(shapes.insert(name.into(), Shape { id, partitions })),
+                Err(Code::UnknownTopicOrPartition) => {}
+                Err(code) => return Err(outage(format!("describe topic {name}"))(code)),
+            }
+        }
+        Ok(shapes)
+    }
+
+    /// Creates the topics that are missing, and returns the shapes of all.
+    pub fn ensure(&self, topics: &[NewTopic]) -> Result<Shapes, Failure> {
+        let names: Vec<&str> = topics.iter().map(|topic| &*topic.name).collect();
+        let shapes = self.shapes(&names)?;
+        let missing = topics.iter().filter(|topic| !shapes.contains_key(&topic.name)).map(|topic| admin::NewTopic {
+            name: &topic.name,
+            num_partitions: topic.partitions.into(),
+            replication: TopicReplication::Fixed(-1),
+            config: topic.settings.iter().map(|(key, value)| (*key, &**value)).collect(),
+        });
+        let missing: Vec<_> = missing.collect();
+        if missing.is_empty() {
+            return Ok(shapes);
+        }
+        for created in block_on(self.admin.create_topics(&missing, &options())).map_err(self.unreachable())? {
+            match created {
+                Ok(topic) => tracing::info!(%topic, "created a topic"),
+                Err((_, Code::TopicAlreadyExists)) => {}
+                Err((topic, code)) => return Err(outage(format!("create topic {topic}"))(code)),
+            }
+        }
+        settle(|| {
+            let shapes = self.shapes(&names)?;
+            match names.iter().find(|name| !shapes.contains_key(**name)) {
+                Some(name) => Err(Failure::Outage(format!("topic {name} was created but is not there yet"))),
+                None => Ok(shapes),
+            }
+        })
+    }
+
+    /// One setting of each topic.
+    pub fn setting(&self, topics: &[String], key: &str) -> Result<Vec<String>, Failure> {
+        let resources: Vec<_> = topics.iter().map(|topic| ResourceSpecifier::Topic(topic)).collect();
+        settle(|| {
+            let described =
+                block_on(self.admin.describe_configs(&resources, &options())).map_err(self.unreachable())?;
+            let value = |(topic, described): (&String, admin::ConfigResourceResult)| {
+                let value = described.ok().and_then(|described| described.get(key)?.value.clone());
+                value.ok_or_else(|| {
+                    Failure::Outage(format!("cannot read {key} of topic {topic}; that needs the DescribeConfigs right"))
+                })
+            };
+            topics.iter().zip(described).map(value).collect()
+        })
+    }
+
+    /// The offsets that each partition holds.
+    pub fn held(&self, topic: &str, shape: &Shape) -> Result<Vec<Range<i64>>, Failure> {
+        let held = |partition| {
+            let ends = self.admin.inner().fetch_watermarks(topic, partition as i32, PATIENCE);
+            ends.map(|(start, end)| start..end)
+                .map_err(outage(format!("find the ends of {topic} partition {partition}")))
+        };
+        (0..shape.partitions).map(|partition| settle(|| held(partition))).collect()
+    }
+
+    /// Finds the chosen topics. A named one that is missing is created, unless `was_read` says that it used to exist.
+    pub fn inputs(&self, choices: &[TopicChoice], was_read: impl Fn(&str) -> bool) -> Result<Inputs, Failure> {
+        let named = choices.iter().filter_map(TopicChoice::name);
+        let new = named.clone().filter(|name| !was_read(name));
+        self.ensure(
+            &new.map(|name| NewTopic::keeping(name, self.settings.output.retention, self.settings)).collect::<Vec<_>>(),
+        )?;
+        let shapes = self.input_shapes(choices)?;
+        if let Some(name) = named.into_iter().find(|name| !shapes.contains_key(*name)) {
+            return Err(Failure::Outage(format!(
+                "input topic {name} has been deleted; create it again, or stop reading it"
+            )));
+        }
+        let topic = |(name, shape): (&String, &Shape)| {
+            Ok(InputTopic { name: name.clone(), id: shape.id.clone(), held: self.held(name, shape)? })
+        };
+        Ok(Inputs { topics: shapes.iter().map(topic).collect::<Result<_, Failure>>()?, shapes })
+    }
+
+    /// Brings up to date which offsets the inputs hold.
+    pub fn measure(&self, inputs: &mut Inputs) -> Result<(), Failure> {
+        for topic in &mut inputs.topics {
+            topic.held = self.held(&topic.name, &inputs.shapes[&topic.name])?;
+        }
+        Ok(())
+    }
+
+    /// Whether a topic or partition has come or gone. A consumer that is assigned by hand never notices.
+    pub fn has_changed(&self, choices: &[TopicChoice], inputs: &Inputs) -> Result<bool, Failure> {
+        Ok(self.input_shapes(choices)? != inputs.shapes)
+    }
+
+    fn input_shapes(&self, choices: &[TopicChoice]) -> Result<Shapes, Failure> {
+        let mut names = Vec::new();
+        for choice in choices {
+            match choice {
+                TopicChoice::Name(name) => names.push(name.to_string()),
+                TopicChoice::Pattern(_) => {
+                    let written = self.settings.written_topics();
+                    let is_input = |name: &&str| !name.starts_with("__") && written.iter().all(|(_, own)| own != name);
+                    let all = self.admin.inner().fetch_metadata(None, PATIENCE).map_err(self.unreachable())?;
+                    let matching = all.topics().iter().map(|topic| topic.name()).filter(|name| choice.matches(name));
+                    names.extend(matching.filter(is_input).map(String::from));
+                }
+            }
+        }
+        self.shapes(&names)
+    }
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE))
+}
+
+/// A new topic has no leader for a moment, which is not worth calling an outage.
+fn settle<T>(mut ask: impl FnMut() -> Result<T, Failure>) -> Result<T, Failure> {
+    let began = Instant::now();
+    loop {
+        match ask() {
+            Err(_) if began.elapsed() < PATIENCE / 2 => std::thread::sleep(Duration::from_millis(20)),
+            answer => return answer,
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! The librdkafka calls that the rdkafka crate does not offer, behind safe types. This is terrace's only unsafe code.
+//! The batch calls pay for it: a call for each message costs more than all of terrace's own work on a log.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString};
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::bindings as sys;
+use rdkafka::client::Client;
+use rdkafka::consumer::{BaseConsumer, Consumer as _};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::producer::{BaseProducer, Producer as _};
+
+use super::client::Observer;
+
+type Consumer = Arc<BaseConsumer<Observer>>;
+type Producer = Arc<BaseProducer<Observer>>;
+
+/// # Safety
+/// `data` is null, or points to `count` items that outlive `'a`.
+unsafe fn slice<'a, T>(data: *const T, count: usize) -> Option<&'a [T]> {
+    // SAFETY: as the caller promised.
+    (!data.is_null()).then(|| unsafe { std::slice::from_raw_parts(data, count) })
+}
+
+/// A record, the end of a partition, or an error. It keeps its consumer alive.
+pub struct Message {
+    native: NonNull<sys::rd_kafka_message_t>,
+    _consumer: Consumer,
+}
+
+impl Message {
+    fn fields(&self) -> &sys::rd_kafka_message_t {
+        // SAFETY: the message is ours until it is dropped, and librdkafka does not change it.
+        unsafe { self.native.as_ref() }
+    }
+
+    pub fn code(&self) -> Code {
+        self.fields().err.into()
+    }
+
+    pub fn offset(&self) -> i64 {
+        self.fields().offset
+    }
+
+    pub fn key(&self) -> Option<&[u8]> {
+        // SAFETY: the key lives as long as the message.
+        unsafe { slice(self.fields().key.cast(), self.fields().key_len) }
+    }
+
+    pub fn value(&self) -> Option<&[u8]> {
+        // SAFETY: the payload lives as long as the message.
+        unsafe { slice(self.fields().payload.cast(), self.fields().len) }
+    }
+
+    pub fn timestamp(&self) -> Option<i64> {
+        // SAFETY: the message is live, and the timestamp's type is optional.
+        Some(unsafe { sys::rd_kafka_message_timestamp(self.native.as_ptr(), ptr::null_mut()) }).filter(|time| *time > 0)
+    }
+}
+
+impl Drop for Message {
+    fn drop(&mut self) {
+        // SAFETY: destroyed once, before its consumer.
+        unsafe { sys::rd_kafka_message_destroy(self.native.as_ptr()) }
+    }
+}
+
+/// One partition's fetched messages. It stays on its thread: batch reads must not race with a seek or an assignment.
+pub struct Queue {
+    native: NonNull<sys::rd_kafka_queue_t>,
+    topic: CString,
+    partition: i32,
+    consumer: Consumer,
+}
+
+impl Queue {
+    pub const BATCH: usize = 256;
+
+    pub fn new(consumer: &Consumer, topic: &str, partition: i32) -> Option<Self> {
+        let topic = CString::new(topic).ok()?;
+        // SAFETY: the client is live and the name is a C string.
+        let native =
+            unsafe { sys::rd_kafka_queue_get_partition(consumer.client().native_ptr(), topic.as_ptr(), partition) };
+        Some(Self { native: NonNull::new(native)?, topic, partition, consumer: consumer.clone() })
+    }
+
+    /// Takes what is there, up to a batch, without waiting.
+    pub fn take(&self, into: &mut Vec<Message>) {
+        let mut taken = [ptr::null_mut(); Self::BATCH];
+        // SAFETY: the queue is live and the array has room for a batch.
+        let count =
+            unsafe { sys::rd_kafka_consume_batch_queue(self.native.as_ptr(), 0, taken.as_mut_ptr(), Self::BATCH) };
+        let taken = taken[..usize::try_from(count).unwrap_or(0)].iter().filter_map(|&native| NonNull::new(native));
+        into.extend(taken.map(|native| Message { native, _consumer: self.consumer.clone() }));
+    }
+
+    /// The partition's end as of the last fetch. Asks no broker.
+    pub fn last_known_end(&self) -> Option<i64> {
+        let (mut start, mut end) = (-1, -1);
+        let client = self.consumer.client().native_ptr();
+        // SAFETY: the client is live, the name is a C string, and both results have a place.
+        unsafe {
+            sys::rd_kafka_get_watermark_offsets(client, self.topic.as_ptr(), self.partition, &mut start, &mut end)
+        };
+        (end >= 0).then_some(end)
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // SAFETY: our reference is given up once, before the consumer.
+        unsafe { sys::rd_kafka_queue_destroy(self.native.as_ptr()) }
+    }
+}
+
+/// A producer's handle on a topic.
+pub struct Topic {
+    native: NonNull<sys::rd_kafka_topic_t>,
+    _producer: Producer,
+}
+
+/// Keys and values for one partition.
+#[derive(Default)]
+pub struct Batch<'a> {
+    messages: Vec<sys::rd_kafka_message_t>,
+    queued: usize,
+    borrowed: std::marker::PhantomData<&'a [u8]>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn is_empty(&self) -> bool {
+        self.messages.is_empty()
+    }
+
+    #[inline]
+    pub fn push(&mut self, key: &'a [u8], value: Option<&'a [u8]>) {
+        self.messages.push(sys::rd_kafka_message_t {
+            err: sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR,
+            rkt: ptr::null_mut(),
+            partition: 0,
+            payload: value.map_or(ptr::null_mut(), |value| value.as_ptr().cast_mut().cast()),
+            len: value.map_or(0, <[u8]>::len),
+            key: key.as_ptr().cast_mut().cast(),
+            key_len: key.len(),
+            offset: 0,
+            _private: ptr::null_mut(),
+        });
+    }
+}
+
+impl Topic {
+    pub fn new(producer: &Producer, name: &str) -> Option<Self> {
+        let name = CString::new(name).ok()?;
+        // SAFETY: the client is live, the name is a C string, and a null configuration means the default.
+        let native = unsafe { sys::rd_kafka_topic_new(producer.client().native_ptr(), name.as_ptr(), ptr::null_mut()) };
+        Some(Self { native: NonNull::new(native)?, _producer: producer.clone() })
+    }
+
+    /// Queues copies of the batch in order. After `QueueFull`, and only then, another call goes on with the rest.
+    pub fn produce(&self, partition: i32, batch: &mut Batch) -> Result<(), Code> {
+        let rest = &mut batch.messages[batch.queued..];
+        let count = i32::try_from(rest.len()).map_err(|_| Code::InvalidArgument)?;
+        // SAFETY: keys and values outlive the batch, and with F_COPY they are only read, and only during the call.
+        let queued = unsafe {
+            sys::rd_kafka_produce_batch(
+                self.native.as_ptr(),
+                partition,
+                sys::RD_KAFKA_MSG_F_COPY,
+                rest.as_mut_ptr(),
+                count,
+            )
+        };
+        batch.queued += queued as usize;
+        if queued == count {
+            return Ok(());
+        }
+        Err(rest
+            .iter()
+            .map(|message| Code::from(message.err))
+            .find(|code| *code != Code::NoError)
+            .unwrap_or(Code::Fail))
+    }
+}
+
+impl Drop for Topic {
+    fn drop(&mut self) {
+        // SAFETY: our reference is given up once, before the producer.
+        unsafe { sys::rd_kafka_topic_destroy(self.native.as_ptr()) }
+    }
+}
+
+/// Sends what lingers, and says whether all is acknowledged within `wait`. The crate's own flush waits in steps of 100 ms.
+pub fn flush(producer: &Producer, wait: Duration) -> bool {
+    // SAFETY: the client is live.
+    Code::from(unsafe { sys::rd_kafka_flush(producer.client().native_ptr(), wait.as_millis() as i32) }) == Code::NoError
+}
+
+/// Each named topic's id and number of partitions, in the order asked.
+pub fn describe(
+    client: &Client<Observer>,
+    names: &[&str],
+    wait: Duration,
+) -> Result<Vec<Result<(String, usize), Code>>, Code> {
+    let names: Vec<CString> =
+        names.iter().map(|&name| CString::new(name)).collect::<Result<_, _>>().map_err(|_| Code::InvalidTopic)?;
+    let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+    // SAFETY: the request copies its arguments. All that is read from the event is copied before the event is
+    // destroyed, and everything made here is destroyed once.
+    unsafe {
+        let client = client.native_ptr();
+        let queue = sys::rd_kafka_queue_new(client);
+        let topics = sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
+        let options =
+            sys::rd_kafka_AdminOptions_new(client, sys::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
+        let mut complaint = [0; 256];
+        sys::rd_kafka_AdminOptions_set_request_timeout(
+            options,
+            wait.as_millis() as i32,
+            complaint.as_mut_ptr(),
+            complaint.len(),
+        );
+        sys::rd_kafka_DescribeTopics(client, topics, options, queue);
+        let event = sys::rd_kafka_queue_poll(queue, 2 * wait.as_millis() as i32);
+        let code = if event.is_null() { Code::OperationTimedOut } else { sys::rd_kafka_event_error(event).into() };
+        let described = if code == Code::NoError {
+            let mut count = 0;
+            let all = sys::rd_kafka_DescribeTopics_result_topics(
+                sys::rd_kafka_event_DescribeTopics_result(event),
+                &mut count,
+            );
+            let all = slice(all, count).unwrap_or_default();
+            let one = |name: &CString| {
+                let is_named =
+                    |&&topic: &&_| CStr::from_ptr(sys::rd_kafka_TopicDescription_name(topic)) == name.as_c_str();
+                let topic = *all.iter().find(is_named).ok_or(Code::Fail)?;
+                match Code::from(sys::rd_kafka_error_code(sys::rd_kafka_TopicDescription_error(topic))) {
+                    Code::NoError => {}
+                    code => return Err(code),
+                }
+                let mut partitions = 0;
+                sys::rd_kafka_TopicDescription_partitions(topic, &mut partitions);
+                let id = sys::rd_kafka_TopicDescription_topic_id(topic);
+                let (high, low) =
+                    (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
+                Ok((format!("{high:016x}{low:016x}"), partitions))
+            };
+            Ok(names.iter().map(one).collect())
+        } else {
+            Err(code)
+        };
+        sys::rd_kafka_event_destroy(event);
+        sys::rd_kafka_AdminOptions_destroy(options);
+        sys::rd_kafka_TopicCollection_destroy(topics);
+        sys::rd_kafka_queue_destroy(queue);
+        described
+    }
+}
+
+/// The partition that Java's default partitioner gives a key.
+#[inline]
+pub fn java_partition(key: &[u8], partitions: usize) -> usize {
+    let count = partitions.clamp(1, i32::MAX as usize) as i32;
+    // SAFETY: this partitioner reads only the key and the count, which is not zero.
+    unsafe {
+        sys::rd_kafka_msg_partitioner_murmur2(
+            ptr::null(),
+            key.as_ptr().cast(),
+            key.len(),
+            count,
+            ptr::null_mut(),
+            ptr::null_mut(),
+        ) as usize
+    }
+}

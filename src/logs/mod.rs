@@ -1,0 +1,233 @@
+//! Validates app logs, repairs their new-user flag and splits them. Each log is read once, and ends as its outputs
+//! or as one dead letter.
+
+mod first_days;
+mod layout;
+mod route;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod time;
+
+use std::borrow::Cow;
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use first_days::{FirstDays, MAX_DEVICE_BYTES};
+use layout::{Field, Layout, Spans};
+use route::Route;
+pub use settings::Settings;
+use settings::{Path, TimeUnit};
+use time::Calendar;
+
+use crate::config::{self, Fault};
+use crate::counts::Counter;
+use crate::json;
+use crate::merge::Stamp;
+use crate::outbox::Outbox;
+use crate::pipeline::{Pipeline, UnreadableState};
+use crate::record::{MAX_RECORD_BYTES, Record};
+use crate::refusal::{Reason, Refusal};
+
+pub struct Logs {
+    layout: Layout,
+    device: Field,
+    time: Field,
+    time_unit: TimeUnit,
+    is_new: Option<Field>,
+    routes: Vec<Route>,
+    outputs: Vec<String>,
+    calendar: Calendar,
+    first_days: FirstDays,
+    repaired: Vec<u8>,
+}
+
+/// A valid log.
+pub struct Log {
+    /// The JSON within the record's bytes. Spans count from its start.
+    json: Range<usize>,
+    spans: Spans,
+    device: Device,
+    time: i64,
+    /// For a log that claims to be new: the same flag, saying that it is not.
+    denial: Option<&'static str>,
+}
+
+enum Device {
+    At(Range<usize>),
+    Unescaped(String),
+}
+
+impl Logs {
+    pub fn new(settings: &config::Settings) -> Result<Self, Fault> {
+        let Settings { fields, routes, .. } = &settings.logs;
+        let mut layout = Layout::new();
+        let mut needed = |path: &Option<Path>, key: &str| match path {
+            Some(path) => Ok(layout.field(path)),
+            // With no routes nothing reads logs, so no layout is needed.
+            None if routes.is_empty() => Ok(layout.field(&Path(key.into()))),
+            None => Err(Fault::new(
+                format!("fields.{key}"),
+                format!("without the preset, terrace must be told where a log's {key} is"),
+            )),
+        };
+        let (device, time) = (needed(&fields.device, "device")?, needed(&fields.time, "time")?);
+        let is_new = fields.is_new.as_ref().map(|path| layout.field(path));
+        let mut outputs: Vec<String> = settings.logs.outputs().map(|(_, topic)| topic.to_string()).collect();
+        outputs.sort_unstable();
+        outputs.dedup();
+        let route = |(name, route): (&String, &settings::Route)| {
+            let topic = outputs.iter().position(|topic| route.enabled && *topic == *route.topic);
+            Route::new(route, topic, &mut layout).map_err(|fault| fault.under(&format!("routes.{name}")))
+        };
+        let routes = routes.iter().map(route).collect::<Result<_, _>>()?;
+        Ok(Self {
+            layout,
+            device,
+            time,
+            time_unit: fields.time_unit,
+            is_new,
+            routes,
+            outputs,
+            calendar: Calendar::new(settings.time_zone.clone()),
+            first_days: FirstDays::default(),
+            repaired: Vec::new(),
+        })
+    }
+
+    /// `None` for a blank record.
+    fn validate(&self, bytes: &[u8]) -> Result<Option<Log>, Refusal> {
+        if bytes.len() > MAX_RECORD_BYTES {
+            return Err(Refusal::new(Reason::TooLarge, "the record is larger than 64 MiB"));
+        }
+        let text = json::utf8(bytes)?;
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let spans = self.layout.scan(text)?;
+        let raw = |field| spans.range(field).map(|range| &text[range]).filter(|raw| *raw != "null");
+        let within = |part: &str| {
+            part.as_ptr().addr() - bytes.as_ptr().addr()
+                ..part.as_bytes().as_ptr_range().end.addr() - bytes.as_ptr().addr()
+        };
+        let device = match self.device_id(raw(self.device))? {
+            Cow::Borrowed(id) => Device::At(within(id)),
+            Cow::Owned(id) => Device::Unescaped(id),
+        };
+        let path = self.layout.path(self.time);
+        let time = raw(self.time).ok_or_else(|| Refusal::new(Reason::NoTime, format!("the log has no {path}")))?;
+        let time = time::read(time, self.time_unit, path)?;
+        self.routes.iter().try_for_each(|route| route.validate(text.as_bytes(), &spans))?;
+        if !self.routes.iter().any(|route| route.matches(text.as_bytes(), &spans)) {
+            return Err(self.no_content());
+        }
+        let denial = self.is_new.and_then(raw).and_then(denial);
+        Ok(Some(Log { json: within(text), spans, device, time, denial }))
+    }
+
+    fn device_id<'a>(&self, raw: Option<&'a str>) -> Result<Cow<'a, str>, Refusal> {
+        let refuse =
+            |fault: &str| Err(Refusal::new(Reason::NoDevice, format!("{} {fault}", self.layout.path(self.device))));
+        let Some(raw) = raw else { return refuse("is missing") };
+        let id = json::text(raw);
+        match raw.as_bytes()[0] {
+            first @ (b'{' | b'[' | b't' | b'f') => refuse(&format!("is {}, not a device id", json::kind_of(first))),
+            _ if id.is_empty() => refuse("is empty"),
+            _ if id.len() > MAX_DEVICE_BYTES => refuse(&format!("is longer than {MAX_DEVICE_BYTES} bytes")),
+            _ => Ok(id),
+        }
+    }
+
+    #[cold]
+    fn no_content(&self) -> Refusal {
+        let mut needs: Vec<&str> =
+            self.routes.iter().flat_map(Route::needs).map(|field| self.layout.path(field)).collect();
+        needs.sort_unstable();
+        needs.dedup();
+        Refusal::new(Reason::NoContent, format!("no route takes the log; they go by {}", needs.join(", ")))
+    }
+
+    fn split(&mut self, record: &Record, mut log: Log, outbox: &mut Outbox) {
+        let bytes = record.value.unwrap_or_default();
+        let device = log.device.id(bytes);
+        let mut text = &bytes[log.json.clone()];
+        let mut is_repaired = false;
+        if let Some(is_new) = self.is_new
+            && self.first_days.is_false_claim(device, self.calendar.day(log.time), log.denial.is_some())
+            && let (Some(denial), Some(flag)) = (log.denial, log.spans.range(is_new))
+        {
+            self.repaired.clear();
+            [&text[..flag.start], denial.as_bytes(), &text[flag.end..]]
+                .iter()
+                .for_each(|part| self.repaired.extend_from_slice(part));
+            log.spans.shift(flag.end, denial.len() as i32 - flag.len() as i32);
+            (text, is_repaired) = (&self.repaired, true);
+        }
+        let written = outbox.all_or_nothing(|draft| {
+            let key = draft.hold(device);
+            let mut routes = self.routes.iter().filter(|route| route.matches(text, &log.spans));
+            routes.try_for_each(|route| route.write(text, &log.spans, &key, draft))
+        });
+        match written {
+            Ok(()) if is_repaired => outbox.counts.one(Counter::Repaired, "is_new"),
+            Ok(()) => {}
+            Err(refusal) => outbox.dead_letter(record, Self::NAME, &refusal),
+        }
+    }
+}
+
+impl Device {
+    fn id<'a>(&'a self, record: &'a [u8]) -> &'a [u8] {
+        match self {
+            Self::At(range) => &record[range.clone()],
+            Self::Unescaped(id) => id.as_bytes(),
+        }
+    }
+}
+
+/// The opposite of a flag that says "new", in the same JSON type.
+fn denial(flag: &str) -> Option<&'static str> {
+    match json::string(flag) {
+        Some(text) if text == "1" => Some("\"0\""),
+        Some(text) => text.eq_ignore_ascii_case("true").then_some("\"false\""),
+        None if flag == "true" => Some("false"),
+        None => matches!(flag, "1" | "1.0").then_some("0"),
+    }
+}
+
+impl Pipeline for Logs {
+    const NAME: &str = "logs";
+    type Parsed = Result<Option<Log>, Refusal>;
+
+    fn outputs(&self) -> Vec<&str> {
+        self.outputs.iter().map(String::as_str).collect()
+    }
+
+    fn parse(&self, record: &Record) -> (Stamp, Self::Parsed) {
+        let bytes = record.value.unwrap_or_default();
+        let parsed = self.validate(bytes);
+        let Ok(Some(log)) = &parsed else { return (Stamp::NONE, parsed) };
+        let clock = foldhash::fast::FixedState::default().hash_one(log.device.id(bytes));
+        (Stamp::new(log.time, clock, record.timestamp), parsed)
+    }
+
+    fn process(&mut self, record: &Record, parsed: Self::Parsed, outbox: &mut Outbox) {
+        outbox.counts.one(Counter::Read, "");
+        match parsed {
+            Ok(Some(log)) => self.split(record, log, outbox),
+            Ok(None) => outbox.counts.one(Counter::Skipped, "blank"),
+            Err(refusal) => outbox.dead_letter(record, Self::NAME, &refusal),
+        }
+    }
+
+    fn save(&mut self, put: &mut dyn FnMut(&[u8], Option<&[u8]>)) {
+        self.first_days.save(put);
+    }
+
+    fn restore(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), UnreadableState> {
+        match key {
+            [first_days::TAG, device @ ..] => self.first_days.restore(device, value),
+            _ => Err(UnreadableState),
+        }
+    }
+}

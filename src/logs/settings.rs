@@ -1,0 +1,86 @@
+//! The `[logs]` section: where a site's fields are, and which topic gets what.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::config::{List, TopicChoice, TopicName, yes};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub preset: bool,
+    pub topics: List<TopicChoice>,
+    pub fields: Fields,
+    #[serde(default)]
+    pub routes: BTreeMap<String, Route>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fields {
+    pub device: Option<Path>,
+    pub time: Option<Path>,
+    pub time_unit: TimeUnit,
+    /// Without it, nothing is repaired and no first days are kept.
+    pub is_new: Option<Path>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum TimeUnit {
+    Seconds,
+    Milliseconds,
+    Microseconds,
+    Nanoseconds,
+    Iso8601,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Route {
+    #[serde(default = "yes")]
+    pub enabled: bool,
+    pub topic: TopicName,
+    #[serde(default)]
+    pub has: List<Path>,
+    #[serde(default)]
+    pub lacks: List<Path>,
+    /// Fields and the values, any of which they must have.
+    #[serde(default)]
+    pub equals: BTreeMap<Path, List<String>>,
+    #[serde(default)]
+    pub drop: List<Path>,
+    /// An array, each element of which becomes an output.
+    pub each: Option<Path>,
+    /// The key under which the element goes. Without one, its own keys go at the top level.
+    #[serde(default, rename = "as")]
+    pub element_key: String,
+    /// The record's fields that go beside the element.
+    #[serde(default)]
+    pub with: List<Path>,
+}
+
+/// Keys from the top of a record down, joined by dots.
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(try_from = "String")]
+pub struct Path(pub(super) String);
+
+impl TryFrom<String> for Path {
+    type Error = String;
+
+    fn try_from(path: String) -> Result<Self, String> {
+        if path.split('.').any(str::is_empty) {
+            return Err(format!("{path:?} is not a field path such as \"common.mid\""));
+        }
+        Ok(Self(path))
+    }
+}
+
+impl Settings {
+    /// Each output topic, after the key that names it.
+    pub fn outputs(&self) -> impl Iterator<Item = (String, &TopicName)> {
+        let routes = self.routes.iter().filter(|(_, route)| route.enabled);
+        routes.map(|(name, route)| (format!("routes.{name}.topic"), &route.topic))
+    }
+}

@@ -1,0 +1,84 @@
+//! The pure middle of a task that writes topics: records in, outputs and state changes out. No sockets, no clock.
+
+use crate::config::Settings;
+use crate::merge::Stamp;
+use crate::outbox::Outbox;
+use crate::record::Record;
+
+/// A state record that this release cannot read.
+#[derive(Debug)]
+pub struct UnreadableState;
+
+pub trait Pipeline {
+    const NAME: &str;
+    /// What `parse` learns of a record, so that `process` need not read it again.
+    type Parsed;
+
+    /// The topics it writes, without the prefix. Outputs name them by index.
+    fn outputs(&self) -> Vec<&str>;
+
+    /// Reads a record ahead of its turn, and says where it belongs in a merged backlog.
+    fn parse(&self, record: &Record) -> (Stamp, Self::Parsed);
+
+    fn process(&mut self, record: &Record, parsed: Self::Parsed, outbox: &mut Outbox);
+
+    /// Hands over the state that changed since the last call; `None` deletes a key. No key starts with `_`.
+    fn save(&mut self, put: &mut dyn FnMut(&[u8], Option<&[u8]>));
+
+    /// Takes back saved state, in the order it was saved.
+    fn restore(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), UnreadableState>;
+
+    /// The full names of its outputs, then of the dead-letter topic, as an `Outbox` wants them.
+    fn topics(&self, settings: &Settings) -> Vec<String> {
+        self.outputs().into_iter().chain([&*settings.output.dead_letters]).map(|name| settings.prefixed(name)).collect()
+    }
+}
+
+/// Runs a pipeline with no edges, for tests.
+#[cfg(test)]
+pub(crate) mod driver {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::outbox::Destination;
+
+    pub struct Driver<P> {
+        pub pipeline: P,
+        pub outbox: Outbox,
+        pub state: BTreeMap<Vec<u8>, Vec<u8>>,
+    }
+
+    impl<P: Pipeline> Driver<P> {
+        pub fn new(pipeline: P, settings: &Settings) -> Self {
+            let topics = pipeline.topics(settings).into_iter().map(|name| Destination { name, max_bytes: 100_000 });
+            Self { outbox: Outbox::new(topics.collect()), pipeline, state: BTreeMap::new() }
+        }
+
+        /// Returns what the record gave, as topics and values.
+        pub fn feed(&mut self, value: &(impl AsRef<[u8]> + ?Sized)) -> Vec<(String, String)> {
+            let record = Record::sample(value);
+            let (_, parsed) = self.pipeline.parse(&record);
+            self.outbox.clear();
+            self.pipeline.process(&record, parsed, &mut self.outbox);
+            self.written()
+        }
+
+        pub fn written(&self) -> Vec<(String, String)> {
+            let topic = |index: usize| self.outbox.topics()[index].name.clone();
+            self.outbox
+                .outputs()
+                .map(|out| (topic(out.topic), String::from_utf8(out.value.to_vec()).unwrap()))
+                .collect()
+        }
+
+        /// Commits, then carries on with `fresh` restored from the compacted state.
+        pub fn restart(&mut self, mut fresh: P) {
+            self.pipeline.save(&mut |key, value| match value {
+                Some(value) => drop(self.state.insert(key.to_vec(), value.to_vec())),
+                None => drop(self.state.remove(key)),
+            });
+            self.state.iter().for_each(|(key, value)| fresh.restore(key, Some(value)).unwrap());
+            self.pipeline = fresh;
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Each dimension table's row in `terrace.targets`: where it has got to, and how it is doing.
+
+use std::sync::Arc;
+
+use super::Database;
+use super::connect::outage;
+use super::transaction::{Moment, Transaction};
+use crate::dimensions::Rule;
+use crate::dimensions::batch::Batch;
+use crate::dimensions::shape::{Shape, alterations};
+use crate::dimensions::state::{FORMAT, State};
+use crate::failure::{Accepted, Failure};
+use crate::progress::InputTopic;
+use crate::store::{Applier, Store};
+
+const CHANNEL: &str = "terrace_dimensions";
+
+/// A rule, and its table's state as this writer last committed or read it.
+#[derive(Clone)]
+pub struct Target {
+    pub rule: Arc<Rule>,
+    pub state: State,
+    pub shape: Option<Arc<Shape>>,
+}
+
+/// How far a batch takes its tables.
+pub struct Reached {
+    pub inputs: Vec<InputTopic>,
+    pub offsets: Vec<i64>,
+    /// Every change from before this source time has been read.
+    pub source_time: Option<i64>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Status {
+    Waiting,
+    Broken,
+}
+
+fn json(state: &State) -> String {
+    serde_json::to_string(state).expect("a state's keys are strings and numbers")
+}
+
+fn overtaken(rule: &Rule) -> Failure {
+    Failure::Outage(format!(
+        "the offsets of {} are not the ones that were read: another writer has it, or the database was restored",
+        rule.target
+    ))
+}
+
+impl Database {
+    /// Reads a table's state and settles where its rule goes on from.
+    pub async fn resume(&self, rule: Arc<Rule>, inputs: &[InputTopic], accepted: Accepted) -> Result<Target, Failure> {
+        let mut client = self.client().await?;
+        let mut store = Transaction::begin(&mut client, &self.schema, &rule).await?;
+        let claim = "INSERT INTO terrace.targets (schema_name, table_name, status) VALUES ($1, $2, 'running')
+            ON CONFLICT (schema_name, table_name) DO UPDATE SET status = 'running', detail = NULL RETURNING state::text";
+        let stored: Option<String> = store
+            .inner
+            .query_one(&store.inner.prepare_cached(claim).await?, &[&self.schema, &rule.target])
+            .await?
+            .get(0);
+        let mut state = stored.map_or(Ok(State::default()), |stored| decode(&stored, &rule))?;
+        let shape = if rule.is_for_unreadable() { None } else { store.shape(&rule).await? };
+        shape.iter().try_for_each(|shape| shape.check(&rule)).map_err(Failure::NeedsPerson)?;
+        if shape.is_none() && state.has_table() || state.must_start_over(&rule) {
+            state = State::default();
+            let forget = "WITH forgotten AS (DELETE FROM terrace.applied WHERE schema_name = $1 AND table_name = $2)
+                UPDATE terrace.targets SET complete_to = NULL WHERE schema_name = $1 AND table_name = $2";
+            store.run(forget, &[&self.schema, &rule.target]).await?;
+        }
+        // A column that someone has dropped is as good as new.
+        state.columns.retain(|name, _| shape.as_ref().is_some_and(|shape| shape.column(name).is_some()));
+        state.resume(&rule, inputs, accepted)?;
+        let needed = alterations(&rule, shape.as_ref(), &Batch::new(&rule), &mut state);
+        store.alter(&rule, &needed).await?;
+        let save = "UPDATE terrace.targets SET state = $3::text::jsonb WHERE schema_name = $1 AND table_name = $2";
+        store.run(save, &[&self.schema, &rule.target, &json(&state)]).await?;
+        store.inner.commit().await?;
+        Ok(Target { rule, state, shape: shape.map(Arc::new) })
+    }
+
+    /// Commits a batch and the offsets that it reaches. Returns the new state.
+    pub async fn commit(
+        &self,
+        applier: &Applier,
+        target: &Target,
+        batch: &mut Batch,
+        reached: &Reached,
+    ) -> Result<State, Failure> {
+        let (rule, mut state) = (&*target.rule, target.state.clone());
+        let mut client = self.client().await?;
+        let mut store = Transaction::begin(&mut client, &self.schema, rule).await?;
+        let has_changed = applier.apply(&mut store, rule, &mut state, batch).await?;
+        state.advance(&reached.inputs, &reached.offsets);
+        let swap = "UPDATE terrace.targets SET state = $4::text::jsonb, complete_to = greatest(complete_to, $5),
+                changed_at = CASE WHEN $6 THEN now() ELSE changed_at END
+            WHERE schema_name = $1 AND table_name = $2 AND state = $3::text::jsonb";
+        let (before, after, time) =
+            (json(&target.state), json(&state), reached.source_time.map(|time| Moment(Some(time))));
+        if store.run(swap, &[&self.schema, &rule.target, &before, &after, &time, &has_changed]).await? != 1 {
+            return Err(overtaken(rule));
+        }
+        if has_changed {
+            let payload = serde_json::json!({ "schema": self.schema, "table": rule.target }).to_string();
+            store.run("SELECT pg_notify($1, $2)", &[&CHANNEL, &payload]).await?;
+        }
+        store.inner.commit().await?;
+        Ok(state)
+    }
+
+    /// Moves on the offsets of tables for which a batch held nothing, all in one statement.
+    pub async fn pass(&self, targets: &[&Target], reached: &Reached) -> Result<Vec<Result<State, Failure>>, Failure> {
+        let mut states: Vec<State> = targets.iter().map(|target| target.state.clone()).collect();
+        states.iter_mut().for_each(|state| state.advance(&reached.inputs, &reached.offsets));
+        let swap = "UPDATE terrace.targets SET state = s.after::jsonb, complete_to = greatest(complete_to, to_timestamp($5::bigint / 1e3))
+            FROM unnest($2::text[], $3::text[], $4::text[]) AS s (name, before, after)
+            WHERE schema_name = $1 AND table_name = s.name AND state = s.before::jsonb RETURNING table_name";
+        let names: Vec<&str> = targets.iter().map(|target| &*target.rule.target).collect();
+        let before: Vec<String> = targets.iter().map(|target| json(&target.state)).collect();
+        let after: Vec<String> = states.iter().map(json).collect();
+        let query =
+            sqlx::query_scalar(swap).bind(&self.schema).bind(names).bind(before).bind(after).bind(reached.source_time);
+        let moved: Vec<String> = query.fetch_all(&self.control).await.map_err(outage)?;
+        let outcome = |(target, state): (&&Target, State)| {
+            if moved.contains(&target.rule.target) { Ok(state) } else { Err(overtaken(&target.rule)) }
+        };
+        Ok(targets.iter().zip(states).map(outcome).collect())
+    }
+
+    pub async fn set_status(&self, table: &str, status: Status, detail: &str) -> Result<(), Failure> {
+        let status = ["waiting", "broken"][status as usize];
+        let upsert = "INSERT INTO terrace.targets (schema_name, table_name, status, detail) VALUES ($1, $2, $3, $4)
+            ON CONFLICT (schema_name, table_name) DO UPDATE SET status = excluded.status, detail = excluded.detail";
+        sqlx::query(upsert)
+            .bind(&self.schema)
+            .bind(table)
+            .bind(status)
+            .bind(detail)
+            .execute(&self.control)
+            .await
+            .map(drop)
+            .map_err(outage)
+    }
+
+    /// Marks every table that has no rule now, and forgets those that never had a state.
+    pub async fn stop_all_but(&self, tables: &[&str]) -> Result<(), Failure> {
+        let stop = "WITH forgotten AS (DELETE FROM terrace.targets WHERE schema_name = $1 AND table_name <> ALL ($2) AND state IS NULL)
+            UPDATE terrace.targets SET status = 'stopped', detail = 'it has no rule'
+            WHERE schema_name = $1 AND table_name <> ALL ($2) AND state IS NOT NULL AND status <> 'stopped'";
+        sqlx::query(stop).bind(&self.schema).bind(tables).execute(&self.control).await.map(drop).map_err(outage)
+    }
+
+    pub async fn topics_read(&self) -> Result<Vec<String>, Failure> {
+        let query =
+            sqlx::query_scalar("SELECT DISTINCT topic FROM terrace.offsets WHERE schema_name = $1").bind(&self.schema);
+        query.fetch_all(&self.control).await.map_err(outage)
+    }
+}
+
+fn decode(stored: &str, rule: &Rule) -> Result<State, Failure> {
+    crate::versioned::decode(stored.as_bytes(), FORMAT)
+        .map_err(|cause| Failure::NeedsPerson(format!("cannot read the state of {}: {cause}", rule.target)))
+}

@@ -1,0 +1,180 @@
+//! Runs the pipelines from files to files and SQLite, with the daemon's own code and no server.
+
+mod lines;
+mod topic_files;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use lines::Lines;
+use topic_files::TopicFiles;
+
+use crate::config::Settings;
+use crate::counts::Counts;
+use crate::dimensions::Rule;
+use crate::dimensions::intake::Intake;
+use crate::dimensions::stage::Feed;
+use crate::dimensions::state::State;
+use crate::error::Error;
+use crate::facts::Facts;
+use crate::logs::Logs;
+use crate::merge::Merge;
+use crate::outbox::Outbox;
+use crate::pipeline::Pipeline;
+use crate::sqlite::Sqlite;
+use crate::store::Applier;
+
+pub const DATABASE_FILE: &str = "dim.sqlite";
+
+#[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("input").required(true).multiple(true))]
+pub struct Options {
+    /// App logs as JSON Lines, or - for standard input. Several files are merged by event time
+    #[arg(long, value_name = "FILE", group = "input", num_args = 1..)]
+    pub logs: Vec<PathBuf>,
+    /// Database changes as JSON Lines, or - for standard input. Several files are read in the order given
+    #[arg(long, value_name = "FILE", group = "input", num_args = 1..)]
+    pub changes: Vec<PathBuf>,
+    /// The folder for <topic>.jsonl and dim.sqlite. Earlier results there are replaced
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+}
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub logs: Counts,
+    pub facts: Counts,
+    pub dimensions: Counts,
+    /// How many rows each dimension table has.
+    pub tables: BTreeMap<String, i64>,
+}
+
+pub async fn replay(settings: &Settings, options: &Options) -> Result<Outcome, Error> {
+    let inputs = || options.logs.iter().chain(&options.changes);
+    let size: u64 = inputs().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
+    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}")
+        .expect("the template is valid");
+    let progress = ProgressBar::new(size).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+    let open = |paths: &[PathBuf]| paths.iter().map(|path| Lines::open(path, &progress)).collect::<Result<Vec<_>, _>>();
+    let (logs, changes) = (open(&options.logs)?, open(&options.changes)?);
+    for (_, topic) in settings.written_topics() {
+        let output = topic_files::path(&options.out, &topic).canonicalize().ok();
+        if let Some(input) = inputs().find(|input| output.is_some() && input.canonicalize().ok() == output) {
+            return Err(Error::Usage(format!(
+                "{} is both an input and an output; choose another --out",
+                input.display()
+            )));
+        }
+    }
+    std::fs::create_dir_all(&options.out).map_err(Error::writing(&options.out))?;
+    let (mut files, mut outcome) = (TopicFiles::new(&options.out), Outcome::default());
+    if !logs.is_empty() {
+        outcome.logs = replay_logs(settings, logs, &mut files)?;
+    }
+    if !changes.is_empty() {
+        replay_changes(settings, changes, &mut files, &options.out.join(DATABASE_FILE), &mut outcome).await?;
+    }
+    files.close().map(|()| outcome)
+}
+
+fn finish(mut outbox: Outbox, files: &mut TopicFiles) -> Result<Counts, Error> {
+    files.write(&mut outbox).map(|()| outbox.counts)
+}
+
+/// Nothing is ever restored from a replay, so changed state is let go.
+fn flush_if_full(pipeline: &mut impl Pipeline, outbox: &mut Outbox, files: &mut TopicFiles) -> Result<(), Error> {
+    if outbox.is_full() {
+        pipeline.save(&mut |_, _| {});
+        files.write(outbox)?;
+    }
+    Ok(())
+}
+
+fn replay_logs(settings: &Settings, mut inputs: Vec<Lines>, files: &mut TopicFiles) -> Result<Counts, Error> {
+    let mut logs = Logs::new(settings).map_err(|fault| fault.under("logs"))?;
+    let mut outbox = files.outbox(logs.topics(settings))?;
+    let (mut merge, mut unfinished) = (Merge::new(inputs.len()), Vec::from_iter(0..inputs.len()));
+    while !unfinished.is_empty() {
+        for lane in unfinished.clone().into_iter().filter(|&lane| merge.wants_more(lane)).collect::<Vec<_>>() {
+            for _ in 0..64 {
+                let Some(line) = inputs[lane].next()? else {
+                    merge.set_behind(lane, false);
+                    unfinished.retain(|other| *other != lane);
+                    break;
+                };
+                let (stamp, parsed) = logs.parse(&inputs[lane].record(lane, &line));
+                merge.push(lane, stamp, (line, parsed));
+            }
+        }
+        while let Some((lane, (line, parsed))) = merge.pop() {
+            logs.process(&inputs[lane].record(lane, &line), parsed, &mut outbox);
+            flush_if_full(&mut logs, &mut outbox, files)?;
+        }
+    }
+    finish(outbox, files)
+}
+
+async fn replay_changes(
+    settings: &Settings,
+    inputs: Vec<Lines>,
+    files: &mut TopicFiles,
+    database: &Path,
+    outcome: &mut Outcome,
+) -> Result<(), Error> {
+    let mut facts = Facts::new(settings).map_err(|fault| fault.under("facts"))?;
+    let mut outbox = files.outbox(facts.topics(settings))?;
+    let mut dimensions = Dimensions::create(settings, database).await?;
+    for (lane, mut input) in inputs.into_iter().enumerate() {
+        while let Some(line) = input.next()? {
+            let record = input.record(lane, &line);
+            let (_, parsed) = facts.parse(&record);
+            facts.process(&record, parsed, &mut outbox);
+            flush_if_full(&mut facts, &mut outbox, files)?;
+            dimensions.intake.take(&record);
+            if dimensions.intake.is_full() {
+                dimensions.commit().await?;
+            }
+        }
+    }
+    dimensions.commit().await?;
+    outcome.facts = finish(outbox, files)?;
+    outcome.dimensions = dimensions.intake.counts;
+    outcome.tables = dimensions.database.close().await.map_err(Error::writing(database))?;
+    Ok(())
+}
+
+struct Dimensions<'a> {
+    path: &'a Path,
+    database: Sqlite,
+    applier: Applier,
+    intake: Intake,
+    targets: Vec<(Arc<Rule>, State)>,
+}
+
+impl<'a> Dimensions<'a> {
+    async fn create(settings: &Settings, path: &'a Path) -> Result<Self, Error> {
+        if path.exists() {
+            std::fs::remove_file(path).map_err(Error::writing(path))?;
+        }
+        let rules = settings.dimensions.rules()?.into_values().chain([Rule::for_unreadable()]);
+        let targets: Vec<_> = rules.map(|rule| (Arc::new(rule), State::default())).collect();
+        let feeds = targets.iter().map(|(rule, _)| Feed::from_beginning(rule.clone())).collect();
+        let (intake, applier) = (Intake::new(feeds, settings.time_zone.clone()), Applier::new(settings));
+        Ok(Self { path, database: Sqlite::create(path).await.map_err(Error::writing(path))?, applier, intake, targets })
+    }
+
+    async fn commit(&mut self) -> Result<(), Error> {
+        for ((rule, state), mut batch) in self.targets.iter_mut().zip(self.intake.cut()) {
+            if !batch.is_empty() {
+                self.database
+                    .commit(&self.applier, rule, state, &mut batch)
+                    .await
+                    .map_err(Error::writing(self.path))?;
+            }
+            self.intake.counts.absorb(batch.counts);
+        }
+        Ok(())
+    }
+}

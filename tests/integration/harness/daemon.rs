@@ -1,0 +1,122 @@
+//! Runs the terrace program for a site.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::process::{Child, Command};
+
+use super::{Site, eventually, server_setting};
+
+/// Killed when dropped.
+pub struct Daemon {
+    child: Child,
+    log: PathBuf,
+    port: u16,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    /// Standard output and standard error.
+    pub said: String,
+}
+
+impl Site {
+    /// The site's own names come as variables, unless its config sets them.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_terrace"));
+        command.args(arguments.split_whitespace()).current_dir(self.path("")).env("TERRACE_CONFIG_DIR", self.path(""));
+        command
+            .env("TERRACE__KAFKA__BROKERS", server_setting("TERRACE__KAFKA__BROKERS"))
+            .env("TERRACE__POSTGRES__URL", self.url());
+        let config = std::fs::read_to_string(self.path("development.toml")).unwrap();
+        for (key, value) in [
+            ("output.prefix", &*self.output("")),
+            ("logs.topics", &self.logs),
+            ("changes.topics", &self.changes),
+            ("commit_interval", "50ms"),
+        ] {
+            if !config.contains(key) {
+                command.env(format!("TERRACE__{}", key.replace('.', "__").to_uppercase()), value);
+            }
+        }
+        command
+    }
+
+    pub fn spawn(&self, arguments: &str) -> Daemon {
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let log = self.path(&format!("{port}.log"));
+        let file = File::create(&log).unwrap();
+        let mut command = self.command(arguments);
+        command
+            .env("TERRACE__ADMIN__LISTEN", format!("127.0.0.1:{port}"))
+            .stdout(file.try_clone().unwrap())
+            .stderr(file);
+        Daemon { child: command.spawn().unwrap(), log, port }
+    }
+
+    /// Runs a command that must succeed, and returns what it said.
+    #[track_caller]
+    pub fn run(&self, arguments: &str) -> String {
+        let Ran { code, said } = self.spawn(arguments).wait();
+        assert_eq!(code, Some(0), "{said}");
+        said
+    }
+
+    #[track_caller]
+    pub fn catch_up(&self, pipelines: &str) -> String {
+        self.run(&format!("run --until-caught-up --only {pipelines}"))
+    }
+}
+
+impl Daemon {
+    pub fn said(&self) -> String {
+        std::fs::read_to_string(&self.log).unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait(mut self) -> Ran {
+        eventually(|| self.child.try_wait().unwrap().is_some(), true);
+        Ran { code: self.child.wait().unwrap().code(), said: self.said() }
+    }
+
+    /// As in `TERM` or `STOP`.
+    pub fn signal(&self, name: &str) {
+        let sent =
+            Command::new("sh").args(["-c", "kill -s \"$0\" \"$1\"", name, &self.child.id().to_string()]).status();
+        assert!(sent.unwrap().success());
+    }
+
+    #[track_caller]
+    pub fn terminate(self) -> Ran {
+        self.signal("TERM");
+        self.wait()
+    }
+
+    /// The status and body of `/readyz`, or status 0 while the port is closed.
+    pub fn readiness(&self) -> (u16, String) {
+        let mut answer = String::new();
+        let asked = TcpStream::connect(("127.0.0.1", self.port)).and_then(|mut stream| {
+            stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut answer))
+        });
+        let status = asked.ok().and_then(|_| answer.split(' ').nth(1)?.parse().ok());
+        (status.unwrap_or(0), answer.split("\r\n\r\n").nth(1).unwrap_or_default().into())
+    }
+
+    #[track_caller]
+    pub fn when_ready(self) -> Self {
+        eventually(|| self.readiness().0, 200);
+        self
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("terrace said:\n{}", self.said());
+        }
+    }
+}

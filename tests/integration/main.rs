@@ -1,0 +1,4 @@
+//! terrace as its users run it, against real Kafka and PostgreSQL. `scripts/test` starts the servers.
+
+mod harness;
+mod kills;
