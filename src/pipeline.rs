@@ -9,6 +9,9 @@ use crate::record::Record;
 #[derive(Debug)]
 pub struct UnreadableState;
 
+/// Takes a state key and its value; `None` deletes the key.
+pub type Put<'a> = dyn FnMut(&[u8], Option<&[u8]>) + 'a;
+
 pub trait Pipeline {
     const NAME: &str;
     /// What `parse` learns of a record, so that `process` need not read it again.
@@ -22,8 +25,8 @@ pub trait Pipeline {
 
     fn process(&mut self, record: &Record, parsed: Self::Parsed, outbox: &mut Outbox);
 
-    /// Hands over the state that changed since the last call; `None` deletes a key. No key starts with `_`.
-    fn save(&mut self, put: &mut dyn FnMut(&[u8], Option<&[u8]>));
+    /// Hands over the state that changed since the last call. No key starts with `_`.
+    fn save(&mut self, put: &mut Put);
 
     /// Takes back saved state, in the order it was saved.
     fn restore(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), UnreadableState>;

@@ -115,13 +115,13 @@ async fn suit<'a>(
     state: &mut State,
     batch: &Batch,
 ) -> Result<Option<Table<'a>>, Failure> {
-    let dropped = || Failure::Outage(format!("table {} has been dropped, and will be filled again", rule.target));
+    let altered =
+        || Failure::Outage(format!("table {} has been altered or dropped, and is looked at afresh", rule.target));
     let mut shape = store.shape(rule).await?;
-    match &shape {
-        Some(shape) => shape.check(rule).map_err(Failure::NeedsPerson)?,
-        None if state.has_table() => return Err(dropped()),
-        None => {}
+    if state.is_outdated_by(shape.as_ref()) {
+        return Err(altered());
     }
+    shape.iter().try_for_each(|shape| shape.check(rule)).map_err(Failure::NeedsPerson)?;
     let needed = alterations(rule, shape.as_ref(), batch, state);
     if !needed.is_empty() {
         store.alter(rule, &needed).await?;
@@ -134,7 +134,7 @@ async fn suit<'a>(
         .iter()
         .map(|column| shape.column(&column.name).cloned())
         .collect::<Option<_>>()
-        .ok_or_else(dropped)?;
+        .ok_or_else(altered)?;
     Ok(Some(Table { rule, columns, shape }))
 }
 

@@ -90,12 +90,11 @@ impl Layers {
     }
 
     pub fn explain(&self, fault: &Fault) -> String {
-        let variable = format!("TERRACE__{}", fault.key.replace('.', "__").to_uppercase());
-        let is_set = |layer: &Config| layer.get::<Value>(&fault.key).is_ok();
-        let place = if is_set(&self.variables) && !is_set(&self.file) || std::env::var_os(&variable).is_some() {
-            format!("the variable {variable}")
-        } else {
-            self.file_name.clone()
+        let said = |layer: &Config| layer.get::<Value>(&fault.key).ok();
+        let place = match said(&self.variables) {
+            Some(Value { kind: ValueKind::Table(_), .. }) if said(&self.file).is_some() => self.file_name.clone(),
+            Some(_) => format!("the variable TERRACE__{}", fault.key.replace('.', "__").to_uppercase()),
+            None => self.file_name.clone(),
         };
         let remedy = fault.remedy.as_ref().map(|remedy| format!("\n  {remedy}")).unwrap_or_default();
         format!("{}\n  in {place}, {}{remedy}", fault.message, fault.key)
@@ -123,6 +122,13 @@ fn misread(key: String, error: ConfigError) -> Fault {
         ConfigError::Type { expected, .. } => format!("expected {expected}"),
         other => other.to_string(),
     };
+    // This one quotes the value, which may be a secret.
+    if let Some((_, expected)) = message.rsplit_once(", expected ").filter(|_| message.starts_with("invalid type")) {
+        return Fault::new(
+            key,
+            format!("expected {}", if expected.starts_with("struct") { "a section" } else { expected }),
+        );
+    }
     // serde words it as: unknown field `typed`, expected one of `a`, `b`
     let mut quoted = message.split('`').skip(1).step_by(2);
     match quoted.next() {

@@ -2,6 +2,7 @@
 
 mod layers;
 mod names;
+mod start;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +16,7 @@ use serde::{Deserialize, Deserializer};
 
 pub use layers::Layers;
 pub use names::{Identifier, List, Period, TopicChoice, TopicName, comma_separated};
+pub use start::{Start, Starts};
 
 use crate::{dimensions, facts, logs};
 
@@ -29,6 +31,7 @@ pub struct Settings {
     pub kafka: Kafka,
     pub postgres: Postgres,
     pub output: Output,
+    pub start: Starts,
     pub logs: logs::Settings,
     pub changes: Changes,
     pub facts: facts::Settings,

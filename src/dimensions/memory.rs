@@ -57,7 +57,14 @@ impl Mark {
         let stream = log.wrapping_add(generation.into()) << 2 | evidence as u64;
         let key = key.fold(EVERY_KEY, |seed, part| xxh3_64_with_seed(part.as_bytes(), seed));
         let order = position.map_or([0, time as u64], |order| [(order >> 64) as u64, order as u64]);
-        Some(Self { stream, key, identity: change.fingerprint() ^ key, time, order })
+        // The time sets a snapshot apart from an earlier one of the same rows.
+        Some(Self {
+            stream,
+            key,
+            identity: xxh3_64_with_seed(&time.to_le_bytes(), change.fingerprint() ^ key),
+            time,
+            order,
+        })
     }
 
     fn write(&self, page: &mut Vec<u8>) {

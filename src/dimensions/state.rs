@@ -11,6 +11,7 @@ use super::shape::Shape;
 use super::stage::{Feed, Fill};
 use crate::failure::{Accepted, Failure};
 use crate::progress::{InputTopic, Progress};
+use crate::value::Kind;
 
 /// Covers this state and the table's pages of applied changes.
 pub const FORMAT: u32 = 1;
@@ -30,6 +31,9 @@ pub struct State {
     pub highs: Highs,
     /// The input had lost its beginning when the table or a column was begun.
     pub is_partial: bool,
+    /// The kinds of the columns that terrace may not change, as found on resuming. Values are read as these.
+    #[serde(skip)]
+    fixed: BTreeMap<String, Kind>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -40,7 +44,7 @@ pub struct Refill {
 
 impl Default for State {
     fn default() -> Self {
-        let (inputs, columns, inferred, highs) = Default::default();
+        let (inputs, columns, inferred, highs, fixed) = Default::default();
         Self {
             format: FORMAT,
             inputs,
@@ -51,11 +55,20 @@ impl Default for State {
             fills: 0,
             highs,
             is_partial: false,
+            fixed,
         }
     }
 }
 
 impl State {
+    pub fn beginning_at(first: &Progress, inputs: &[InputTopic]) -> Self {
+        Self {
+            inputs: first.clone(),
+            is_partial: first.by_lane(inputs).iter().any(|&offset| offset > 0),
+            ..Self::default()
+        }
+    }
+
     pub fn has_table(&self) -> bool {
         !self.columns.is_empty()
     }
@@ -63,6 +76,20 @@ impl State {
     /// A rule that has found no row yet may have been wrong, so its correction reads the input again.
     pub fn must_start_over(&self, rule: &Rule) -> bool {
         !self.has_table() && self.selection != selection(rule)
+    }
+
+    /// Takes note of the table as it is. A column that someone has dropped is as good as new.
+    pub fn adopt(&mut self, shape: &Shape) {
+        self.columns.retain(|name, _| shape.column(name).is_some());
+        let fixed = shape.columns.iter().filter(|column| !self.inferred.contains_key(&column.name));
+        self.fixed = fixed.map(|column| (column.name.clone(), column.kind)).collect();
+    }
+
+    /// Whether the table has since been dropped, or lost a column, or had a type changed by which a batch was read.
+    pub fn is_outdated_by(&self, shape: Option<&Shape>) -> bool {
+        let kind = |name: &String| shape.and_then(|shape| shape.column(name)).map(|column| column.kind);
+        self.columns.keys().any(|name| kind(name).is_none())
+            || self.fixed.iter().any(|(name, fixed)| kind(name) != Some(*fixed))
     }
 
     pub fn keep_columns_of(&mut self, rule: &Rule) {
@@ -110,13 +137,10 @@ impl State {
             .take_if(|fill| fill.until.by_lane(inputs).iter().zip(&reached).all(|(until, reached)| reached >= until));
     }
 
-    pub fn feed(&self, rule: &Arc<Rule>, shape: Option<&Shape>, inputs: &[InputTopic]) -> Feed {
+    pub fn feed(&self, rule: &Arc<Rule>, inputs: &[InputTopic]) -> Feed {
         let mut feed = Feed::from_beginning(rule.clone());
         for (declared, column) in feed.declared.iter_mut().zip(&rule.columns) {
-            let fixed = shape
-                .and_then(|shape| shape.column(&column.name))
-                .filter(|_| !self.inferred.contains_key(&*column.name));
-            declared.kind = declared.kind.or(fixed.map(|column| column.kind));
+            declared.kind = declared.kind.or(self.fixed.get(&*column.name).copied());
         }
         feed.start = self.inputs.by_lane(inputs);
         feed.fill = self.fill.as_ref().map(|fill| {

@@ -14,7 +14,7 @@ use crate::config::{self, Fault};
 use crate::counts::Counter;
 use crate::merge::Stamp;
 use crate::outbox::Outbox;
-use crate::pipeline::{Pipeline, UnreadableState};
+use crate::pipeline::{Pipeline, Put, UnreadableState};
 use crate::record::Record;
 use crate::sources::Router;
 
@@ -87,7 +87,7 @@ impl Pipeline for Facts {
         }
     }
 
-    fn save(&mut self, _: &mut dyn FnMut(&[u8], Option<&[u8]>)) {}
+    fn save(&mut self, _: &mut Put) {}
 
     fn restore(&mut self, _: &[u8], _: Option<&[u8]>) -> Result<(), UnreadableState> {
         Err(UnreadableState)

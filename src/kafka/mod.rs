@@ -2,13 +2,17 @@
 
 mod client;
 mod cluster;
+mod hanging;
 mod native;
 mod sink;
 mod source;
+mod start;
 mod state;
 mod task;
+mod view;
 
 pub use cluster::{Cluster, Inputs};
 pub use sink::Feeder;
 pub use source::Source;
+pub use start::first_offsets;
 pub use task::Task;

@@ -198,12 +198,11 @@ pub fn flush(producer: &Producer, wait: Duration) -> bool {
     Code::from(unsafe { sys::rd_kafka_flush(producer.client().native_ptr(), wait.as_millis() as i32) }) == Code::NoError
 }
 
-/// Each named topic's id and number of partitions, in the order asked.
-pub fn describe(
-    client: &Client<Observer>,
-    names: &[&str],
-    wait: Duration,
-) -> Result<Vec<Result<(String, usize), Code>>, Code> {
+/// A topic's id and number of partitions.
+pub type Described = Result<(String, usize), Code>;
+
+/// Answers in the order asked.
+pub fn describe(client: &Client<Observer>, names: &[&str], wait: Duration) -> Result<Vec<Described>, Code> {
     let names: Vec<CString> =
         names.iter().map(|&name| CString::new(name)).collect::<Result<_, _>>().map_err(|_| Code::InvalidTopic)?;
     let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();

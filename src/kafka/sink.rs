@@ -179,6 +179,11 @@ impl Sink {
         self.producer.commit_transaction(PATIENCE).map_err(outage::<KafkaError>("commit"))
     }
 
+    pub(super) fn abort(&self) -> Result<(), Failure> {
+        self.drain()?;
+        self.producer.abort_transaction(PATIENCE).map_err(outage::<KafkaError>("abort"))
+    }
+
     /// A commit that was sent twice can end the next transaction half-way (KAFKA-17754). Only a new producer is safe.
     pub fn may_have_stray_commit(&self) -> bool {
         // With nothing in flight, this counts the log lines that are still to be heard.

@@ -26,6 +26,11 @@ const BARRIER: &[u8] = b"_barrier";
 const BEGUN: &[u8] = b"_begun";
 const CHECKPOINT: &[u8] = b"_checkpoint";
 
+/// Whether a record with this key is the last of its transaction.
+pub fn closes_transaction(key: &[u8]) -> bool {
+    key == CHECKPOINT || key == BARRIER
+}
+
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Checkpoint {
     format: u32,

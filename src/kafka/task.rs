@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 use rdkafka::consumer::CommitMode;
 
 use super::cluster::{Cluster, Inputs, NewTopic, Shapes};
+use super::hanging;
 use super::sink::Sink;
 use super::source::Source;
+use super::start::first_offsets;
 use super::state::{Checkpoint, StateTopic};
 use crate::config::{Settings, TopicChoice};
 use crate::daemon::{Control, Ending, SURVEY_INTERVAL};
@@ -59,11 +61,15 @@ impl<'a, P: Pipeline> Task<'a, P> {
         names.push(state.name.clone());
 
         let sink = Sink::fence(settings, &cluster, &name, &names, &outputs)?;
+        hanging::abort(settings, &sink, &state, &names, &outputs)?;
         let restored =
             state.restore((settings, &cluster, &sink), &outputs[&state.name], &mut pipeline, control.accepted())?;
         let is_first_run = restored.is_none();
         let mut checkpoint = restored.unwrap_or_default();
         let inputs = cluster.inputs(choices, |topic| checkpoint.inputs.0.contains_key(topic))?;
+        if is_first_run {
+            checkpoint.inputs = first_offsets(settings, P::NAME, &inputs.topics)?;
+        }
         checkpoint.inputs = checkpoint.inputs.resume(&inputs.topics, control.accepted())?;
         let source = Source::open(&settings.kafka, &name, &inputs.topics, &checkpoint.inputs.by_lane(&inputs.topics))?;
         if is_first_run && source.has_published()? {

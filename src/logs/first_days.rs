@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
 
-use crate::pipeline::UnreadableState;
+use crate::pipeline::{Put, UnreadableState};
 
 pub const MAX_DEVICE_BYTES: usize = 1024;
 /// A state key is this byte and the device's id. The value is the day as four big-endian bytes.
@@ -63,7 +63,7 @@ impl FirstDays {
         }
     }
 
-    pub fn save(&mut self, put: &mut dyn FnMut(&[u8], Option<&[u8]>)) {
+    pub fn save(&mut self, put: &mut Put) {
         let mut key = vec![TAG];
         for entry in self.unsaved.drain(..) {
             key.truncate(1);

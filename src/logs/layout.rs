@@ -95,7 +95,7 @@ impl Layout {
         while let Some(name) = key {
             match self.child(node, &name) {
                 Some(child) => self.scan_field(child, after, cursor, spans)?,
-                None => drop(cursor.skip()?),
+                None => _ = cursor.skip()?,
             }
             after = cursor.position();
             key = cursor.next_key()?;
@@ -132,7 +132,7 @@ impl Layout {
                 }
                 elements = (listed as u32, spans.len() as u32);
             }
-            _ => drop(cursor.skip()?),
+            _ => _ = cursor.skip()?,
         }
         spans[node] = Span { start: start as u32, end: cursor.position() as u32, after: after as u32, elements };
         Ok(())

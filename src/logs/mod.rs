@@ -25,7 +25,7 @@ use crate::counts::Counter;
 use crate::json;
 use crate::merge::Stamp;
 use crate::outbox::Outbox;
-use crate::pipeline::{Pipeline, UnreadableState};
+use crate::pipeline::{Pipeline, Put, UnreadableState};
 use crate::record::{MAX_RECORD_BYTES, Record};
 use crate::refusal::{Reason, Refusal};
 
@@ -220,7 +220,7 @@ impl Pipeline for Logs {
         }
     }
 
-    fn save(&mut self, put: &mut dyn FnMut(&[u8], Option<&[u8]>)) {
+    fn save(&mut self, put: &mut Put) {
         self.first_days.save(put);
     }
 

@@ -7,10 +7,10 @@ use super::connect::outage;
 use super::transaction::{Moment, Transaction};
 use crate::dimensions::Rule;
 use crate::dimensions::batch::Batch;
-use crate::dimensions::shape::{Shape, alterations};
+use crate::dimensions::shape::alterations;
 use crate::dimensions::state::{FORMAT, State};
 use crate::failure::{Accepted, Failure};
-use crate::progress::InputTopic;
+use crate::progress::{InputTopic, Progress};
 use crate::store::{Applier, Store};
 
 const CHANNEL: &str = "terrace_dimensions";
@@ -20,7 +20,6 @@ const CHANNEL: &str = "terrace_dimensions";
 pub struct Target {
     pub rule: Arc<Rule>,
     pub state: State,
-    pub shape: Option<Arc<Shape>>,
 }
 
 /// How far a batch takes its tables.
@@ -49,8 +48,14 @@ fn overtaken(rule: &Rule) -> Failure {
 }
 
 impl Database {
-    /// Reads a table's state and settles where its rule goes on from.
-    pub async fn resume(&self, rule: Arc<Rule>, inputs: &[InputTopic], accepted: Accepted) -> Result<Target, Failure> {
+    /// Reads a table's state and settles where its rule goes on from. A table with no state begins at `first`.
+    pub async fn resume(
+        &self,
+        rule: Arc<Rule>,
+        first: &Progress,
+        inputs: &[InputTopic],
+        accepted: Accepted,
+    ) -> Result<Target, Failure> {
         let mut client = self.client().await?;
         let mut store = Transaction::begin(&mut client, &self.schema, &rule).await?;
         let claim = "INSERT INTO terrace.targets (schema_name, table_name, status) VALUES ($1, $2, 'running')
@@ -64,20 +69,19 @@ impl Database {
         let shape = if rule.is_for_unreadable() { None } else { store.shape(&rule).await? };
         shape.iter().try_for_each(|shape| shape.check(&rule)).map_err(Failure::NeedsPerson)?;
         if shape.is_none() && state.has_table() || state.must_start_over(&rule) {
-            state = State::default();
+            state = State::beginning_at(first, inputs);
             let forget = "WITH forgotten AS (DELETE FROM terrace.applied WHERE schema_name = $1 AND table_name = $2)
                 UPDATE terrace.targets SET complete_to = NULL WHERE schema_name = $1 AND table_name = $2";
             store.run(forget, &[&self.schema, &rule.target]).await?;
         }
-        // A column that someone has dropped is as good as new.
-        state.columns.retain(|name, _| shape.as_ref().is_some_and(|shape| shape.column(name).is_some()));
+        shape.iter().for_each(|shape| state.adopt(shape));
         state.resume(&rule, inputs, accepted)?;
         let needed = alterations(&rule, shape.as_ref(), &Batch::new(&rule), &mut state);
         store.alter(&rule, &needed).await?;
         let save = "UPDATE terrace.targets SET state = $3::text::jsonb WHERE schema_name = $1 AND table_name = $2";
         store.run(save, &[&self.schema, &rule.target, &json(&state)]).await?;
         store.inner.commit().await?;
-        Ok(Target { rule, state, shape: shape.map(Arc::new) })
+        Ok(Target { rule, state })
     }
 
     /// Commits a batch and the offsets that it reaches. Returns the new state.

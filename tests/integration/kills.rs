@@ -138,6 +138,23 @@ fn broker_and_database_restarts_are_waited_out() {
 }
 
 #[test]
+fn logs_and_facts_flow_while_the_database_is_down() {
+    let site = Site::alone("");
+    let load = Load::new(&site, 4, 4);
+    let daemon = site.spawn("run").when_ready();
+    site.servers("crash", "postgres");
+    load.send(&site, 0);
+    eventually(
+        || ["dwd_traffic_start_log", "dwd_trade_cart_add"].map(|topic| site.committed(topic).is_empty()),
+        [false; 2],
+    );
+    wait_for(&daemon, "dimensions: waiting");
+    assert_eq!(daemon.readiness().0, 503);
+    site.servers("revive", "postgres");
+    daemon.when_ready();
+}
+
+#[test]
 fn a_frozen_daemon_that_wakes_beside_its_successor_harms_nothing() {
     let site = Site::new("");
     let load = Load::new(&site, 3, 3);

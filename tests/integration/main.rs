@@ -1,4 +1,8 @@
 //! terrace as its users run it, against real Kafka and PostgreSQL. `scripts/test` starts the servers.
 
+mod commands;
+mod dimensions;
 mod harness;
 mod kills;
+mod safeguards;
+mod start;

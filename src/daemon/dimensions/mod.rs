@@ -15,9 +15,9 @@ use super::{Control, Ending, SURVEY_INTERVAL};
 use crate::config::Settings;
 use crate::dimensions::{Rule, RuleRow};
 use crate::failure::{Backoff, Failure};
-use crate::kafka::{Cluster, Inputs};
+use crate::kafka::{Cluster, Inputs, first_offsets};
 use crate::postgres::{Database, Status, Target};
-use crate::progress::lanes;
+use crate::progress::{Progress, lanes};
 use crate::store::Applier;
 
 const RULES_INTERVAL: Duration = Duration::from_millis(250);
@@ -40,6 +40,8 @@ struct Roster<'a> {
     inputs: Inputs,
     /// The rows that `rules` was made from.
     rows: Option<Vec<RuleRow>>,
+    /// On the very first run, where its tables begin. Tables that come later are filled from the earliest record.
+    first: Progress,
     rules: BTreeMap<String, Arc<Rule>>,
     readers: Vec<Reader<'a>>,
     /// Tables that have failed, until they commit again.
@@ -57,12 +59,18 @@ pub fn run(settings: &Settings, control: &Control, runtime: &Handle) -> Result<E
     let applier = Applier::new(settings);
     let (cluster, topics_read) = (Cluster::connect(settings)?, runtime.block_on(database.topics_read())?);
     let inputs = cluster.inputs(&settings.changes.topics, |topic| topics_read.iter().any(|read| read == topic))?;
+    let first = if topics_read.is_empty() {
+        first_offsets(settings, "dimensions", &inputs.topics)?
+    } else {
+        Progress::default()
+    };
     let context = Context { settings, control, runtime, database, applier };
     Roster {
         context: &context,
         cluster,
         inputs,
         rows: None,
+        first,
         rules: BTreeMap::new(),
         readers: Vec::new(),
         troubled: BTreeMap::new(),
@@ -164,7 +172,9 @@ impl Roster<'_> {
         }
         self.cluster.measure(&mut self.inputs)?;
         let Context { database, control, .. } = self.context;
-        let resumed = rules.iter().map(|rule| database.resume(rule.clone(), &self.inputs.topics, control.accepted()));
+        let first = std::mem::take(&mut self.first);
+        let resumed =
+            rules.iter().map(|rule| database.resume(rule.clone(), &first, &self.inputs.topics, control.accepted()));
         let mut targets = Vec::new();
         for (rule, resumed) in rules.iter().zip(self.wait(futures_util::future::join_all(resumed))) {
             match resumed {

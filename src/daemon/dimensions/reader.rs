@@ -50,8 +50,7 @@ type Written = (String, Result<(State, Counts), Failure>);
 
 impl<'a> Reader<'a> {
     pub fn open(context: &'a Context<'a>, inputs: &[InputTopic], targets: Vec<Target>) -> Result<Self, Failure> {
-        let feeds: Vec<_> =
-            targets.iter().map(|target| target.state.feed(&target.rule, target.shape.as_deref(), inputs)).collect();
+        let feeds: Vec<_> = targets.iter().map(|target| target.state.feed(&target.rule, inputs)).collect();
         let earliest = |lane| feeds.iter().map(|feed| feed.start[lane]).min().unwrap_or(0);
         let offsets: Vec<i64> = (0..lanes(inputs).count()).map(earliest).collect();
         let settings = context.settings;

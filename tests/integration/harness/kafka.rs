@@ -72,7 +72,15 @@ impl Site {
 
     /// Sends values with no key, each to the partition given.
     pub fn produce<V: AsRef<[u8]>>(&self, topic: &str, records: impl IntoIterator<Item = (i32, V)>) {
-        let producer = self.producer(&[]);
+        self.produce_with(&self.producer(&[]), topic, records);
+    }
+
+    pub fn produce_with<V: AsRef<[u8]>>(
+        &self,
+        producer: &BaseProducer,
+        topic: &str,
+        records: impl IntoIterator<Item = (i32, V)>,
+    ) {
         producer.client().fetch_metadata(Some(topic), WAIT).unwrap();
         for (partition, value) in records {
             producer.send(BaseRecord::<(), _>::to(topic).partition(partition).payload(value.as_ref())).unwrap();
@@ -80,15 +88,16 @@ impl Site {
         eventually(|| producer.flush(Duration::from_millis(10)).is_ok(), true);
     }
 
+    pub fn consumer(&self, group: &str, isolation: &str) -> BaseConsumer {
+        let mut config = config();
+        config.set("group.id", group).set("enable.auto.commit", "false").set("enable.partition.eof", "true");
+        config.set("isolation.level", isolation).set("fetch.wait.max.ms", "5").set("fetch.queue.backoff.ms", "5");
+        config.create().unwrap()
+    }
+
     /// What a `read_committed` reader finds in a topic, partition by partition.
     pub fn messages(&self, topic: &str) -> Vec<OwnedMessage> {
-        let mut config = config();
-        config.set("group.id", "reader").set("enable.auto.commit", "false").set("enable.partition.eof", "true");
-        config
-            .set("isolation.level", "read_committed")
-            .set("fetch.wait.max.ms", "5")
-            .set("fetch.queue.backoff.ms", "5");
-        let consumer: BaseConsumer = config.create().unwrap();
+        let consumer = self.consumer("reader", "read_committed");
         let count = consumer.fetch_metadata(Some(topic), WAIT).unwrap().topics()[0].partitions().len() as i32;
         let mut list = TopicPartitionList::new();
         (0..count).for_each(|partition| list.add_partition_offset(topic, partition, Offset::Beginning).unwrap());

@@ -10,6 +10,7 @@ use std::sync::{PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 pub use daemon::{Daemon, Ran};
+pub use postgres::Session;
 
 /// Tests that break a server run alone.
 static SERVERS: RwLock<()> = RwLock::new(());
@@ -82,7 +83,7 @@ pub fn eventually<T: PartialEq<E> + std::fmt::Debug, E: std::fmt::Debug>(mut act
         if now == expected {
             return;
         }
-        assert!(began.elapsed() < Duration::from_secs(90), "still {now:?}, not {expected:?}");
+        assert!(began.elapsed() < Duration::from_secs(60), "still {now:?}, not {expected:?}");
         std::thread::sleep(Duration::from_millis(30));
     }
 }

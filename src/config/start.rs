@@ -1,0 +1,65 @@
+//! The `[start]` section: where each pipeline begins when it has no checkpoint.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Starts {
+    logs: Start,
+    facts: Start,
+    dimensions: Start,
+}
+
+impl Starts {
+    pub fn of(&self, pipeline: &str) -> &Start {
+        match pipeline {
+            "logs" => &self.logs,
+            "facts" => &self.facts,
+            _ => &self.dimensions,
+        }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Start {
+    Earliest,
+    Latest,
+    /// The first record that reached Kafka at or after this time.
+    Time(Timestamp),
+    /// The committed offsets of another consumer group.
+    Group(String),
+    /// By topic and partition.
+    Offsets(BTreeMap<(String, usize), i64>),
+}
+
+impl TryFrom<String> for Start {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let offset = |item: &str| {
+            let [topic, partition, offset] = item.split(':').map(str::trim).collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            Some(((topic.into(), partition.parse().ok()?), offset.parse().ok().filter(|offset| *offset >= 0)?))
+        };
+        let (word, rest) = text.trim().split_once(' ').unwrap_or((text.trim(), ""));
+        let start = match (&*word.to_lowercase(), rest.trim()) {
+            ("earliest", "") => Some(Self::Earliest),
+            ("latest", "") => Some(Self::Latest),
+            ("group" | "offsets", "") => None,
+            ("group", name) => Some(Self::Group(name.into())),
+            ("offsets", list) => super::comma_separated(list).map(offset).collect::<Option<_>>().map(Self::Offsets),
+            _ => text.trim().parse().ok().filter(|time| *time > Timestamp::UNIX_EPOCH).map(Self::Time),
+        };
+        start.ok_or_else(|| {
+            format!(
+                "{text:?} is not a place to start: write \"earliest\", \"latest\", a time with its offset such as \
+                 \"2024-06-15 00:00+08:00\", \"group NAME\" or \"offsets TOPIC:PARTITION:OFFSET, …\""
+            )
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! Turns a pipeline's `start` setting into numbers, which are committed before anything is read.
+
+use rdkafka::Offset;
+use rdkafka::error::KafkaError;
+
+use super::client::outage;
+use super::view::View;
+use crate::config::{Settings, Start};
+use crate::failure::Failure;
+use crate::progress::{InputTopic, Progress, TopicProgress, lanes};
+
+/// Empty for the earliest records, which is where anything without an offset begins.
+pub fn first_offsets(settings: &Settings, pipeline: &str, inputs: &[InputTopic]) -> Result<Progress, Failure> {
+    let partitions: Vec<_> = lanes(inputs).map(|(topic, partition)| (&*topic.name, partition as i32)).collect();
+    let view = |group: &str| View::open(settings, group, "read_committed");
+    let at_time = |time: Offset| -> Result<Vec<Option<i64>>, KafkaError> {
+        let view = view(&settings.task_name(pipeline))?;
+        // The end is asked first, so that a record which comes between the two answers is not passed over.
+        let ends = view.offsets_at(&partitions, Offset::End)?;
+        Ok(view.offsets_at(&partitions, time)?.into_iter().zip(ends).map(|(found, end)| found.or(end)).collect())
+    };
+    let refuse = |cause: String| Failure::NeedsPerson(format!("start.{pipeline} {cause}; correct it"));
+    let found = match settings.start.of(pipeline) {
+        Start::Earliest => return Ok(Progress::default()),
+        Start::Latest => at_time(Offset::End),
+        Start::Time(time) => at_time(Offset::Offset(time.as_millisecond())),
+        Start::Group(group) => view(group).and_then(|view| view.group_offsets(&partitions)),
+        Start::Offsets(given) => {
+            if let Some((topic, partition)) =
+                given.keys().find(|(topic, partition)| !partitions.contains(&(topic, *partition as i32)))
+            {
+                return Err(refuse(format!("names {topic} partition {partition}, which is not among the inputs")));
+            }
+            Ok(lanes(inputs).map(|(topic, partition)| given.get(&(topic.name.clone(), partition)).copied()).collect())
+        }
+    };
+    let mut progress = Progress::default();
+    for ((topic, partition), found) in lanes(inputs).zip(found.map_err(outage("find where to start"))?) {
+        let (name, held) = (&topic.name, &topic.held[partition]);
+        let offset = found.or(held.is_empty().then_some(held.end));
+        let offset = offset.ok_or_else(|| refuse(format!("gives no offset for {name} partition {partition}")))?;
+        let begun = || TopicProgress { id: topic.id.clone(), offsets: Vec::new() };
+        let is_looked_up = matches!(settings.start.of(pipeline), Start::Latest | Start::Time(_));
+        if !is_looked_up && !(held.start..=held.end).contains(&offset) {
+            return Err(refuse(format!(
+                "gives offset {offset} for {name} partition {partition}, which holds {} to {}",
+                held.start, held.end
+            )));
+        }
+        // The end may have moved on since the inputs were measured.
+        progress.0.entry(name.clone()).or_insert_with(begun).offsets.push(offset.clamp(held.start, held.end));
+    }
+    Ok(progress)
+}
