@@ -16,6 +16,8 @@ use crate::value::Value;
 pub enum Action {
     /// The row is now so. Cells that are not known keep their values.
     Put,
+    /// As `Put`, for a row that is new in the source.
+    Insert,
     /// As `Put`, but a key's first version holds from the beginning of time.
     Snapshot,
     /// As `Put`, under a new key. Cells that are not known come from the row with this key.
@@ -95,6 +97,14 @@ impl Batch {
             counts,
             has_whole_snapshot: false,
             letter_bytes: 0,
+        }
+    }
+
+    pub fn with_same_room(&self, rule: &Rule) -> Self {
+        Self {
+            changes: Vec::with_capacity(self.changes.len() * 9 / 8),
+            rows: self.rows.with_same_room(),
+            ..Self::new(rule)
         }
     }
 

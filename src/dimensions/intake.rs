@@ -9,8 +9,8 @@ use crate::counts::{Counter, Counts};
 use crate::record::{Origin, Record};
 use crate::sources::Router;
 
-/// The database's work for each row falls steeply with the size of a sorted batch. This holds some 100,000 rows.
-const BATCH_BYTES: usize = 24 << 20;
+/// The database's work for each row falls steeply with the size of a sorted batch. This holds some 200,000 rows.
+const BATCH_BYTES: usize = 48 << 20;
 
 pub struct Intake {
     feeds: Vec<Feed>,
@@ -94,8 +94,14 @@ impl Intake {
 
     /// Hands over the batches, in the order of the feeds.
     pub fn cut(&mut self) -> Vec<Batch> {
+        // After a full batch comes another like it, and growing into that would copy it and double its room.
+        let is_backlog = self.is_full();
         self.bytes = 0;
-        self.feeds.iter_mut().map(|feed| std::mem::replace(&mut feed.batch, Batch::new(&feed.rule))).collect()
+        let cut = |feed: &mut Feed| {
+            let next = if is_backlog { feed.batch.with_same_room(&feed.rule) } else { Batch::new(&feed.rule) };
+            std::mem::replace(&mut feed.batch, next)
+        };
+        self.feeds.iter_mut().map(cut).collect()
     }
 
     /// Stops feeding a rule, and drops what was staged for it.

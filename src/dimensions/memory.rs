@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::batch::{Action, Batch};
@@ -99,64 +99,77 @@ pub struct Page {
     pub entries: Vec<u8>,
 }
 
-/// Judges one batch.
+/// Judges one batch. Streams are folded into the keys of its maps.
 pub struct Recall {
-    /// For each stream and key of the batch, the last change that was applied, and its turn.
-    last: HashMap<(u64, u64), Option<(Mark, u64)>>,
-    /// The turn in which each change was applied.
-    seen: HashMap<(u64, u64), u64>,
+    /// For each key that may have a resend in the batch, its last change that was applied.
+    last: HashMap<u64, Option<Applied>>,
+    /// For the changes of those keys, the turn in which each was applied.
+    seen: HashMap<u64, u64>,
     turn: u64,
     /// How many milliseconds of source time the pages cover.
     span: i64,
 }
 
+#[derive(Clone, Copy)]
+struct Applied {
+    time: i64,
+    order: [u64; 2],
+    turn: u64,
+}
+
 impl Recall {
     /// Also returns the pages to `absorb` first, in the order they were written: those of each stream that reach an order.
     pub fn new(batch: &Batch, highs: &Highs, span: i64) -> (Self, Vec<(u64, Vec<u8>)>) {
-        let marks = || batch.changes.iter().filter_map(|change| change.mark);
-        let mut from = Highs::new();
-        for mark in marks().filter(|mark| highs.get(&mark.stream).is_some_and(|high| mark.order <= *high)) {
-            from.entry(mark.stream).and_modify(|from| *from = mark.order.min(*from)).or_insert(mark.order);
+        let (mut from, mut last, mut reached) = (Highs::new(), HashMap::new(), highs.clone());
+        let mut identities = HashSet::with_capacity(batch.changes.len());
+        for mark in batch.changes.iter().filter_map(|change| change.mark.as_ref()) {
+            let overlaps_past = highs.get(&mark.stream).is_some_and(|high| mark.order <= *high);
+            if overlaps_past {
+                from.entry(mark.stream).and_modify(|from| *from = mark.order.min(*from)).or_insert(mark.order);
+            }
+            let high = reached.entry(mark.stream).or_insert(mark.order);
+            let is_overtaken = match evidence(mark.stream) {
+                Evidence::Position => mark.order < *high,
+                _ => mark.time < high[1] as i64 - span,
+            };
+            *high = mark.order.max(*high);
+            if !identities.insert(mark.identity) || overlaps_past || is_overtaken {
+                last.extend([(mark.stream ^ mark.key, None), (mark.stream ^ EVERY_KEY, None)]);
+            }
         }
-        let mut last = HashMap::with_capacity(batch.changes.len());
-        last.extend(marks().filter(|mark| from.contains_key(&mark.stream)).map(|mark| ((mark.stream, mark.key), None)));
-        let recall = Self { last, seen: HashMap::with_capacity(batch.changes.len()), turn: 0, span };
+        let recall = Self { last, seen: HashMap::new(), turn: 0, span };
         (recall, from.into_iter().map(|(stream, order)| (stream, sortable(order))).collect())
     }
 
     pub fn absorb(&mut self, stream: u64, entries: &[u8]) {
-        for entry in entries.as_chunks().0.chunks_exact(entry_words(stream)) {
-            let mark = Mark::read(stream, entry);
-            if mark.key == EVERY_KEY || self.last.contains_key(&(stream, mark.key)) {
-                self.note(mark);
-            }
+        entries.as_chunks().0.chunks_exact(entry_words(stream)).for_each(|entry| self.note(&Mark::read(stream, entry)));
+    }
+
+    fn note(&mut self, mark: &Mark) {
+        if let Some(last) = self.last.get_mut(&(mark.stream ^ mark.key)) {
+            self.turn += 1;
+            *last = Some(Applied { time: mark.time, order: mark.order, turn: self.turn });
+            self.seen.insert(mark.stream ^ mark.identity, self.turn);
         }
     }
 
-    fn note(&mut self, mark: Mark) {
-        self.turn += 1;
-        self.last.insert((mark.stream, mark.key), Some((mark, self.turn)));
-        self.seen.insert((mark.stream, mark.identity), self.turn);
-    }
-
     fn is_resent(&self, mark: &Mark, high: [u64; 2]) -> bool {
-        let last_of = |key| self.last.get(&(mark.stream, key)).copied().flatten();
-        let seen = self.seen.get(&(mark.stream, mark.identity));
+        let last_of = |key: u64| self.last.get(&(mark.stream ^ key)).copied().flatten();
+        let seen = self.seen.get(&(mark.stream ^ mark.identity));
         let latest_time = high[1] as i64;
         match (evidence(mark.stream), seen) {
             (Evidence::Position, None) => {
                 let mut applied = [mark.key, EVERY_KEY].into_iter().filter_map(last_of);
-                applied.any(|(last, _)| mark.order < last.order && mark.time <= last.time + LOG_RESET)
+                applied.any(|last| mark.order < last.order && mark.time <= last.time + LOG_RESET)
             }
             // Older than the memory: if this applied, its remembered successors would be dropped and leave it standing.
             (_, None) => {
-                mark.time < latest_time - self.span && last_of(mark.key).is_some_and(|(last, _)| last.time > mark.time)
+                mark.time < latest_time - self.span && last_of(mark.key).is_some_and(|last| last.time > mark.time)
             }
             // With only a time to go by, a row may really return to the same values within its last second.
             (Evidence::Time, Some(&turn)) => {
-                let is_truncated = last_of(EVERY_KEY).is_some_and(|(_, truncate)| truncate >= turn);
-                last_of(mark.key).is_some_and(|(last, _)| last.time != mark.time)
-                    || is_truncated && mark.time < latest_time
+                let is_truncated = last_of(EVERY_KEY).is_some_and(|truncate| truncate.turn >= turn);
+                last_of(mark.key).is_some_and(|last| last.time != mark.time) || is_truncated && mark.time < latest_time
             }
             (_, Some(_)) => true,
         }
@@ -175,7 +188,7 @@ impl Recall {
                 continue;
             }
             *high = mark.order.max(*high);
-            self.note(mark);
+            self.note(&mark);
             let is_full =
                 |(page, _): &(usize, _)| pages[*page].entries.len() >= PAGE_ENTRIES * 8 * entry_words(mark.stream);
             if open.get(&mark.stream).is_none_or(is_full) {

@@ -28,6 +28,8 @@ pub struct Version {
 pub struct Writes {
     /// Without history: rows to insert, replace or delete.
     pub merged: Vec<Version>,
+    /// More of the same, which the source says are new. They most likely are not in the table, but may be.
+    pub inserted: Vec<Version>,
     /// Current versions whose values change in place.
     pub amended: Vec<Version>,
     /// Current versions that end.
@@ -39,7 +41,7 @@ pub struct Writes {
 
 impl Writes {
     pub fn count(&self) -> usize {
-        self.merged.len() + self.amended.len() + self.closed.len() + self.added.len()
+        self.merged.len() + self.inserted.len() + self.amended.len() + self.closed.len() + self.added.len()
     }
 }
 
@@ -51,6 +53,7 @@ struct Slot {
     stored: Option<Version>,
     latest: Option<Version>,
     is_written: bool,
+    begins_with_insert: bool,
 }
 
 pub struct Plan {
@@ -67,8 +70,9 @@ impl Plan {
         let (rows, hasher) = (&batch.rows, foldhash::fast::RandomState::default());
         let key = |row: Row| (0..rule.key_len).map(move |column| rows.text(row, column));
         let hash = |row: Row| key(row).fold(0, |before: u64, part| hasher.hash_one((before, part)));
-        let (mut slots, mut known) = (Vec::<Slot>::new(), HashTable::<u32>::with_capacity(range.len()));
-        let mut slot_of = |row: Row, needs_stored: bool| {
+        let (mut slots, mut known) =
+            (Vec::<Slot>::with_capacity(range.len()), HashTable::<u32>::with_capacity(range.len()));
+        let mut slot_of = |row: Row, needs_stored: bool, begins_with_insert: bool| {
             let found = known.entry(
                 hash(row),
                 |&slot| key(slots[slot as usize].key).eq(key(row)),
@@ -76,7 +80,14 @@ impl Plan {
             );
             let slot = *found.or_insert(slots.len() as u32).get();
             if slot as usize == slots.len() {
-                slots.push(Slot { key: row, needs_stored, stored: None, latest: None, is_written: false });
+                slots.push(Slot {
+                    key: row,
+                    needs_stored,
+                    stored: None,
+                    latest: None,
+                    is_written: false,
+                    begins_with_insert,
+                });
             }
             slot
         };
@@ -85,12 +96,12 @@ impl Plan {
             // Only a key's first change can depend on the table. Most replace the row, and need no read.
             let needs_stored = match change.action {
                 Action::Nothing | Action::Truncate => return (u32::MAX, u32::MAX),
-                Action::Put | Action::Snapshot | Action::Move(_) => !is_whole(),
+                Action::Put | Action::Insert | Action::Snapshot | Action::Move(_) => !is_whole(),
                 Action::Remove => rule.on_delete == OnDelete::Soft,
                 Action::Patch | Action::Fill => true,
             };
-            let slot = slot_of(change.row, rule.history || needs_stored);
-            (slot, if let Action::Move(from) = change.action { slot_of(from, true) } else { slot })
+            let slot = slot_of(change.row, rule.history || needs_stored, change.action == Action::Insert);
+            (slot, if let Action::Move(from) = change.action { slot_of(from, true, false) } else { slot })
         });
         let slots_of = slots_of.collect();
         let mut by_key: Vec<u32> = (0..slots.len() as u32).collect();
@@ -146,7 +157,8 @@ impl Plan {
             let slot = &self.slots[index as usize];
             let Some(latest) = slot.latest.filter(|_| slot.is_written) else { continue };
             if !rule.history {
-                writes.merged.push(latest);
+                let is_new = slot.begins_with_insert && latest.to.is_none() && rule.on_delete == OnDelete::Remove;
+                if is_new { &mut writes.inserted } else { &mut writes.merged }.push(latest);
                 continue;
             }
             let own = superseded[superseded.partition_point(|(slot, _)| *slot < index)..]

@@ -37,6 +37,12 @@ impl Rows {
         Self { width, ..Self::default() }
     }
 
+    pub fn with_same_room(&self) -> Self {
+        let (text, cells) =
+            (String::with_capacity(self.text.len() * 9 / 8), Vec::with_capacity(self.cells.len() * 9 / 8));
+        Self { width: self.width, text, cells }
+    }
+
     pub fn width(&self) -> usize {
         self.width
     }

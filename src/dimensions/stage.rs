@@ -104,6 +104,7 @@ impl Feed {
                     (None, _) => Action::Patch,
                     (_, Some(old_key)) => Action::Move(old_key),
                     _ if operation == Operation::Snapshot => Action::Snapshot,
+                    _ if operation == Operation::Insert => Action::Insert,
                     _ => Action::Put,
                 };
                 (action, old_key)

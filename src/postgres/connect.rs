@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Values are read back as text and compared, so their spelling is pinned. Every statement goes through the key's
 /// index: a plan that scans costs the table's size for each batch. A locked table must not hold up the others.
 const SESSION: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET bytea_output = 'hex'; SET extra_float_digits = 1;
-    SET default_transaction_isolation = 'read committed'; SET jit = off; SET work_mem = '64MB';
+    SET default_transaction_isolation = 'read committed'; SET jit = off; SET plan_cache_mode = force_generic_plan; SET work_mem = '64MB';
     SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_seqscan = off; SET enable_bitmapscan = off;
     SET enable_memoize = off; SET enable_material = off; SET lock_timeout = '2s'; SET idle_in_transaction_session_timeout = '60s'";
 

@@ -1,8 +1,10 @@
 //! The PostgreSQL edge. A rule's rows, dead letters and offsets commit in one transaction, which also checks that the
 //! offsets it replaces are the ones this writer read. That fences a stale writer with no two-phase commit.
 
+mod arrays;
 mod catalogue;
 mod connect;
+mod copy;
 mod rules;
 mod statements;
 mod targets;

@@ -87,7 +87,7 @@ impl Statements<'_> {
             );
         }
         let (number, tie) =
-            if self.has("_version") { ("t._version::integer", format!(", {TIE} DESC")) } else { ("1", String::new()) };
+            if self.keeps_number() { ("t._version::integer", format!(", {TIE} DESC")) } else { ("1", String::new()) };
         format!(
             "SELECT s.place, latest.* FROM {source}, LATERAL (
                 SELECT t.valid_from::timestamptz, t.valid_to::timestamptz, {number}, t.is_current = (t.valid_to IS NULL), {values}
@@ -135,17 +135,19 @@ impl Statements<'_> {
         )
     }
 
-    /// Binds the columns, `valid_from`, `valid_to` and the number.
-    pub fn add(&self) -> String {
-        let source =
-            source(&self.table.columns, &[("began", "timestamptz"), ("ended", "timestamptz"), ("number", "integer")]);
-        let (column, number) = if self.has("_version") { (", _version", ", s.number") } else { ("", "") };
+    /// Takes the columns and, with history, `valid_from`, `valid_to`, `is_current` and the number if the table keeps it.
+    pub fn copy(&self) -> String {
+        let history = if self.table.rule.history { ", valid_from, valid_to, is_current" } else { "" };
         format!(
-            "INSERT INTO {} ({}, valid_from, valid_to, is_current{column}) SELECT {}, s.began, s.ended, s.ended IS NULL{number} FROM {source}",
+            "COPY {} ({}{history}{}) FROM STDIN",
             self.name,
             self.names(),
-            self.values()
+            if self.keeps_number() { ", _version" } else { "" }
         )
+    }
+
+    pub fn keeps_number(&self) -> bool {
+        self.table.rule.history && self.has("_version")
     }
 
     /// With history, binds the time. Not TRUNCATE, which would show a reader in mid-query an empty table.

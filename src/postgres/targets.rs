@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::Database;
+use super::arrays::Moment;
 use super::connect::outage;
-use super::transaction::{Moment, Transaction};
+use super::transaction::Transaction;
 use crate::dimensions::Rule;
 use crate::dimensions::batch::Batch;
 use crate::dimensions::shape::alterations;

@@ -1,13 +1,14 @@
 //! Carries out a batch's reads and writes on PostgreSQL, one statement for each kind.
 
-use std::error::Error;
 use std::pin::pin;
 
-use bytes::{BufMut, BytesMut};
 use futures_util::TryStreamExt;
-use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, accepts, to_sql_checked};
+use futures_util::stream::FuturesOrdered;
+use tokio_postgres::types::ToSql;
 
+use super::arrays::{Moment, Parameter, array, columns};
 use super::catalogue;
+use super::copy::{Line, copy};
 use super::statements::{self, Statements};
 use crate::config::Period;
 use crate::dimensions::Rule;
@@ -18,6 +19,7 @@ use crate::dimensions::rows::{Row, Rows};
 use crate::dimensions::shape::{Alteration, Shape};
 use crate::failure::Failure;
 use crate::store::{Store, StoreError, Table, quoted};
+use crate::value::format_millis;
 
 pub struct Transaction<'a> {
     pub inner: deadpool_postgres::Transaction<'a>,
@@ -26,48 +28,11 @@ pub struct Transaction<'a> {
     name: String,
 }
 
-type Parameters<'a> = Vec<Box<dyn ToSql + Send + Sync + 'a>>;
+type Parameters<'a> = Vec<Parameter<'a>>;
 
-/// A `timestamptz` in epoch milliseconds; `None` is `-infinity`.
-#[derive(Debug)]
-pub struct Moment(pub Option<i64>);
-
-/// PostgreSQL counts microseconds from 2000-01-01.
-const POSTGRES_EPOCH: i64 = 946_684_800_000;
-
-impl ToSql for Moment {
-    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
-        out.put_i64(self.0.map_or(i64::MIN, |time| (time - POSTGRES_EPOCH).saturating_mul(1000)));
-        Ok(IsNull::No)
-    }
-    accepts!(TIMESTAMPTZ);
-    to_sql_checked!();
-}
-
-impl FromSql<'_> for Moment {
-    fn from_sql(_: &Type, raw: &[u8]) -> Result<Self, Box<dyn Error + Sync + Send>> {
-        let micros = i64::from_be_bytes(raw.try_into()?);
-        // Rounded up, so that a version which follows cannot begin before this moment.
-        Ok(Self((micros != i64::MIN).then(|| micros.saturating_add(999).div_euclid(1000) + POSTGRES_EPOCH)))
-    }
-    accepts!(TIMESTAMPTZ);
-}
-
-/// One text array for each of the first `width` columns.
-fn arrays<'a>(rows: &'a Rows, width: usize, chosen: impl ExactSizeIterator<Item = Row>) -> Parameters<'a> {
-    let mut columns: Vec<Vec<Option<&str>>> = (0..width).map(|_| Vec::with_capacity(chosen.len())).collect();
-    for row in chosen {
-        columns.iter_mut().enumerate().for_each(|(at, column)| column.push(rows.text(row, at)));
-    }
-    columns.into_iter().map(|column| Box::new(column) as _).collect()
-}
-
-fn array<'a, I, T: ToSql + Send + Sync + 'a>(
-    items: &'a [I],
-    value: impl Fn(&'a I) -> T,
-) -> Box<dyn ToSql + Send + Sync + 'a> {
-    Box::new(items.iter().map(value).collect::<Vec<T>>())
-}
+/// Rows in one statement. The next is encoded and sent while the server works, and stays in its cache.
+const CHUNK: usize = 4096;
+const WORTH_COPYING: usize = 512;
 
 impl<'a> Transaction<'a> {
     pub async fn begin(
@@ -89,9 +54,80 @@ impl<'a> Transaction<'a> {
         self.inner.execute(&self.inner.prepare_cached(sql).await?, parameters).await
     }
 
+    /// Runs a statement for each chunk of `items`, one ahead of the server, and hands over the rows of each in turn.
+    async fn run_chunks<'p, T>(
+        &self,
+        sql: impl FnOnce() -> String,
+        items: &'p [T],
+        bind: impl Fn(&'p [T]) -> Parameters<'p>,
+    ) -> Result<Vec<Vec<tokio_postgres::Row>>, tokio_postgres::Error> {
+        let mut results = Vec::new();
+        if items.is_empty() {
+            return Ok(results);
+        }
+        let statement = self.inner.prepare_cached(&sql()).await?;
+        let run = async |parameters| self.inner.query_raw(&statement, parameters).await?.try_collect().await;
+        let mut running = FuturesOrdered::new();
+        for chunk in items.chunks(CHUNK) {
+            running.push_back(run(bind(chunk)));
+            if running.len() > 2 {
+                results.extend(running.try_next().await?);
+            }
+        }
+        results.extend(running.try_collect::<Vec<_>>().await?);
+        Ok(results)
+    }
+
+    async fn load(
+        &self,
+        statements: &Statements<'_>,
+        rows: &Rows,
+        versions: &[Version],
+    ) -> Result<(), tokio_postgres::Error> {
+        let (history, keeps_number) = (statements.table.rule.history, statements.keeps_number());
+        let mut instants = hashbrown::HashMap::new();
+        let write = |version: &Version, line: &mut Line| {
+            (0..rows.width()).for_each(|column| line.push(rows.text(version.row, column)));
+            for (time, otherwise) in
+                [(version.from, Some("-infinity")), (version.to, None)].into_iter().filter(|_| history)
+            {
+                line.push(
+                    time.map(|time| instants.entry(time).or_insert_with(|| format_millis(time)).as_str()).or(otherwise),
+                );
+            }
+            if history {
+                line.push(Some(if version.to.is_none() { "t" } else { "f" }));
+            }
+            if keeps_number {
+                line.push(Some(itoa::Buffer::new().format(version.number)));
+            }
+        };
+        copy(&self.inner, &statements.copy(), versions, write).await
+    }
+
+    /// Loads rows that the source calls new, unless they are too few to pay or the table disagrees.
+    async fn load_if_new(
+        &self,
+        statements: &Statements<'_>,
+        rows: &Rows,
+        versions: &[Version],
+    ) -> Result<bool, tokio_postgres::Error> {
+        if versions.len() < WORTH_COPYING {
+            return Ok(false);
+        }
+        self.inner.batch_execute("SAVEPOINT load").await?;
+        let is_loaded = self.load(statements, rows, versions).await.is_ok();
+        self.inner.batch_execute(if is_loaded { "RELEASE load" } else { "ROLLBACK TO load; RELEASE load" }).await?;
+        Ok(is_loaded)
+    }
+
     async fn run_arrays(&self, sql: &str, parameters: Parameters<'_>) -> Result<u64, tokio_postgres::Error> {
         self.inner.execute_raw(&self.inner.prepare_cached(sql).await?, parameters).await
     }
+}
+
+fn extra<T: ToSql + Send + Sync + 'static>(versions: &[Version], value: impl Fn(&Version) -> T) -> Parameter<'static> {
+    Box::new(versions.iter().map(value).collect::<Vec<T>>())
 }
 
 impl Store for Transaction<'_> {
@@ -144,12 +180,16 @@ impl Store for Transaction<'_> {
         rows: &mut Rows,
         keys: &[Row],
     ) -> Result<Vec<(usize, Version)>, StoreError> {
-        let statement = self.inner.prepare_cached(&Statements { name: &self.name, table }.read()).await?;
-        let mut parameters = arrays(rows, table.rule.key_len, keys.iter().copied());
-        parameters.push(Box::new(Vec::from_iter(0..keys.len() as i32)));
-        let mut found = pin!(self.inner.query_raw(&statement, parameters).await?);
+        let bind = |keys: &[Row]| {
+            let mut parameters = columns(rows, table.rule.key_len, keys.iter().copied());
+            parameters.push(Box::new(Vec::from_iter(0..keys.len() as i32)));
+            parameters
+        };
+        let found = self.run_chunks(|| Statements { name: &self.name, table }.read(), keys, bind).await?;
         let mut stored = Vec::new();
-        while let Some(latest) = found.try_next().await? {
+        for (chunk, latest) in
+            found.into_iter().enumerate().flat_map(|(chunk, rows)| rows.into_iter().map(move |row| (chunk, row)))
+        {
             if latest.get::<_, Option<bool>>(4) != Some(true) {
                 let message =
                     format!("in table {}, is_current must be true exactly where valid_to is NULL", table.rule.target);
@@ -163,37 +203,33 @@ impl Store for Transaction<'_> {
                 number: latest.get::<_, Option<i32>>(3).unwrap_or(1),
             };
             (0..rows.width()).for_each(|column| rows.push_text(latest.get(5 + column)));
-            stored.push((latest.get::<_, i32>(0) as usize, version));
+            stored.push((chunk * CHUNK + latest.get::<_, i32>(0) as usize, version));
         }
         Ok(stored)
     }
 
     async fn write(&mut self, table: &Table<'_>, rows: &Rows, writes: &Writes) -> Result<(), StoreError> {
         let statements = Statements { name: &self.name, table };
-        let columns = |versions: &[Version], width| arrays(rows, width, versions.iter().map(|version| version.row));
-        let ended = |version: &Version| version.to.map(|time| Moment(Some(time)));
-        let Writes { merged, amended, closed, added, .. } = writes;
-        if !merged.is_empty() {
-            let mut parameters = columns(merged, rows.width());
-            parameters.push(array(merged, |version| version.to.is_some()));
-            self.run_arrays(&statements.merge(), parameters).await?;
+        let bind = |versions: &[Version], width, extras: Vec<Parameter<'static>>| {
+            let mut parameters = columns(rows, width, versions.iter().map(|version| version.row));
+            parameters.extend(extras);
+            parameters
+        };
+        let ended = |chunk: &[Version]| extra(chunk, |version| version.to.map(|time| Moment(Some(time))));
+        let merge = |chunk: &[Version]| bind(chunk, rows.width(), vec![extra(chunk, |version| version.to.is_some())]);
+        self.run_chunks(|| statements.merge(), &writes.merged, merge).await?;
+        if !self.load_if_new(&statements, rows, &writes.inserted).await? {
+            self.run_chunks(|| statements.merge(), &writes.inserted, merge).await?;
         }
-        if !amended.is_empty() {
-            self.run_arrays(&statements.amend(), columns(amended, rows.width())).await?;
-        }
-        if !closed.is_empty() {
-            let mut parameters = columns(closed, table.rule.key_len);
-            parameters.push(array(closed, ended));
-            self.run_arrays(&statements.close(), parameters).await?;
-        }
-        if !added.is_empty() {
-            let mut parameters = columns(added, rows.width());
-            parameters.extend([
-                array(added, |version| Moment(version.from)),
-                array(added, ended),
-                array(added, |version| version.number),
-            ]);
-            self.run_arrays(&statements.add(), parameters).await?;
+        self.run_chunks(|| statements.amend(), &writes.amended, |chunk| bind(chunk, rows.width(), Vec::new())).await?;
+        self.run_chunks(
+            || statements.close(),
+            &writes.closed,
+            |chunk| bind(chunk, table.rule.key_len, vec![ended(chunk)]),
+        )
+        .await?;
+        if !writes.added.is_empty() {
+            self.load(&statements, rows, &writes.added).await?;
         }
         Ok(())
     }

@@ -21,7 +21,7 @@ use crate::dimensions::state::State;
 use crate::dimensions::{OnDelete, Rule};
 use crate::failure::Failure;
 use crate::store::{Applier, Store, StoreError, Table, joined, quoted};
-use crate::value::{Kind, format_instant};
+use crate::value::{Kind, format_millis};
 
 /// Sorts before every date.
 const BEGINNING: &str = "-infinity";
@@ -90,15 +90,11 @@ fn column(name: &str, kind: Kind) -> Column {
     }
 }
 
-fn instant(time: i64) -> String {
-    format_instant(Timestamp::from_millisecond(time).unwrap_or(Timestamp::MAX))
-}
-
 fn bind<'a>(rows: &Rows, versions: impl Iterator<Item = &'a Version>) -> String {
     let row = |version: &Version| {
         let own = [
-            Some(version.from.map_or(BEGINNING.into(), instant)),
-            version.to.map(instant),
+            Some(version.from.map_or(BEGINNING.into(), format_millis)),
+            version.to.map(format_millis),
             Some(version.number.to_string()),
         ];
         let texts =
@@ -209,13 +205,13 @@ impl Store for Sqlite {
         self.run(Statements(table).delete(), bind(rows, writes.merged.iter().filter(is_deleted))).await?;
         self.run(
             Statements(table).put(),
-            bind(rows, kept.chain(&writes.amended).chain(&writes.closed).chain(&writes.added)),
+            bind(rows, kept.chain(&writes.inserted).chain(&writes.amended).chain(&writes.closed).chain(&writes.added)),
         )
         .await
     }
 
     async fn truncate(&mut self, table: &Table<'_>, time: i64) -> Result<(), StoreError> {
-        self.run(Statements(table).truncate(), instant(time)).await
+        self.run(Statements(table).truncate(), format_millis(time)).await
     }
 
     async fn dead_letters(&mut self, rule: &Rule, letters: &[Letter]) -> Result<(), StoreError> {

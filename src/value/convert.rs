@@ -196,3 +196,7 @@ pub fn format_timestamp(wall: DateTime) -> String {
 pub fn format_instant(instant: Timestamp) -> String {
     format_timestamp(Offset::UTC.to_datetime(instant)) + "+00"
 }
+
+pub fn format_millis(since_epoch: i64) -> String {
+    format_instant(Timestamp::from_millisecond(since_epoch).unwrap_or(Timestamp::MAX))
+}

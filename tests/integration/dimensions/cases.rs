@@ -342,3 +342,13 @@ fn a_composite_key_is_compared_part_by_part() {
         "a|bc|3 ab|c|2"
     );
 }
+
+#[test]
+fn many_inserts_land_whether_or_not_their_rows_are_there_already() {
+    let both = Both::new();
+    let batch = |ids: std::ops::Range<i64>, value: &str| {
+        ids.map(|id| maxwell("t", "insert", id, &format!(r#""data":{{"id":{id},"v":"{value}"}}"#))).collect()
+    };
+    let applied = both.apply(PLAIN, &[batch(0..5000, r"\\N\t\r\n\\."), batch(4000..9000, "b")]);
+    assert_eq!(applied.select("SELECT v, count(*) FROM {} GROUP BY v ORDER BY 2"), "\\N\t\r\n\\.|4000 b|5000");
+}
