@@ -19,7 +19,7 @@ use crate::refusal::{Reason, Refusal};
 
 #[derive(Debug)]
 pub enum StoreError {
-    /// The database objects to the values of some row.
+    /// The database objects to the values of some row, or the rows are too many to hold. Fewer at a time will tell.
     BadRow(String),
     Failure(Failure),
 }
@@ -55,8 +55,8 @@ pub(crate) trait Store {
     async fn alter(&mut self, rule: &Rule, alterations: &[Alteration]) -> Result<(), StoreError>;
     /// Feeds `recall` the stream's pages that reach `from`, oldest first.
     async fn recall(&mut self, rule: &Rule, stream: u64, from: &[u8], recall: &mut Recall) -> Result<(), StoreError>;
-    /// Adds pages, and may drop those that lie `span` behind them.
-    async fn remember(&mut self, rule: &Rule, pages: &[Page], span: Period) -> Result<(), StoreError>;
+    /// Adds pages, and may drop those that lie `span` behind them. Returns the latest time that it dropped.
+    async fn remember(&mut self, rule: &Rule, pages: &[Page], span: Period) -> Result<Option<i64>, StoreError>;
     /// The latest version of each key that has one, after the key's place in `keys`. Their values are added to `rows`.
     async fn read(&mut self, table: &Table, rows: &mut Rows, keys: &[Row])
     -> Result<Vec<(usize, Version)>, StoreError>;
@@ -85,11 +85,12 @@ impl Applier {
         state: &mut State,
         batch: &mut Batch,
     ) -> Result<bool, Failure> {
-        let (mut recall, wanted) = Recall::new(batch, &state.highs, self.remember.millis());
+        let (mut recall, wanted) = Recall::new(batch, &state.highs, state.forgotten_to);
         for (stream, from) in wanted {
             store.recall(rule, stream, &from, &mut recall).await?;
         }
         let pages = recall.screen(batch, &mut state.highs);
+        batch.refuse_partial_truncates(rule, &mut state.sources);
         let mut has_changed = false;
         if !rule.is_for_unreadable()
             && let Some(table) = suit(store, rule, state, batch).await?
@@ -99,7 +100,7 @@ impl Applier {
         }
         state.is_partial &= !batch.has_whole_snapshot;
         if !pages.is_empty() {
-            store.remember(rule, &pages, self.remember).await?;
+            state.forgotten_to = state.forgotten_to.max(store.remember(rule, &pages, self.remember).await?);
         }
         if !batch.letters.is_empty() {
             store.dead_letters(rule, &batch.letters).await?;
@@ -150,7 +151,10 @@ async fn write(store: &mut impl Store, table: &Table<'_>, batch: &mut Batch) -> 
                 continue;
             }
             store.execute("SAVEPOINT run").await?;
-            match write_run(store, table, batch, run.clone()).await {
+            let staged = batch.rows.extent();
+            let written = write_run(store, table, batch, run.clone()).await;
+            batch.rows.shrink_to(staged);
+            match written {
                 Ok(count) => {
                     has_changed |= count > 0;
                     store.execute("RELEASE run").await?;

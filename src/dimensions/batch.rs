@@ -9,7 +9,7 @@ use super::rows::{Cell, Row, Rows};
 use crate::counts::{Counter, Counts};
 use crate::json;
 use crate::record::Origin;
-use crate::refusal::Refusal;
+use crate::refusal::{Reason, Refusal};
 use crate::value::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,6 +39,8 @@ pub struct Staged {
     /// Source time in epoch milliseconds.
     pub time: i64,
     pub mark: Option<Mark>,
+    /// A hash of the source table's name.
+    pub source: u32,
     pub lane: u32,
     /// An offset or a line.
     pub offset: i64,
@@ -131,7 +133,7 @@ impl Batch {
         let Staged { action, row, time, lane, offset, .. } = self.changes[index];
         let known = rule.columns.iter().enumerate().filter(|(column, _)| self.rows.cells(row)[*column].is_known());
         let values = known.map(|(column, kept)| (&*kept.source, self.rows.value(row, column)));
-        let original = describe(action == Action::Remove, time, values);
+        let original = describe(action, time, values);
         self.dead_letter(refusal, (self.places[lane as usize].clone(), offset), original);
     }
 
@@ -141,6 +143,20 @@ impl Batch {
         self.changes[index].action = Action::Nothing;
     }
 
+    /// Rows do not say which shard they came from, so one shard's truncate cannot be carried out.
+    pub fn refuse_partial_truncates(&mut self, rule: &Rule, sources: &mut Vec<u32>) {
+        for index in 0..self.changes.len() {
+            let Staged { action, source, .. } = self.changes[index];
+            if action == Action::Truncate && sources.iter().any(|other| *other != source) {
+                let message =
+                    "other source tables feed this dimension too, so delete the truncated table's rows by hand";
+                self.refuse(index, rule, Refusal::new(Reason::AmbiguousTruncate, message));
+            } else if action != Action::Truncate && sources.len() < 2 && !sources.contains(&source) {
+                sources.push(source);
+            }
+        }
+    }
+
     /// The first column that a row says has a value, without saying which.
     pub fn unavailable_column(&self, row: Row) -> Option<usize> {
         self.rows.cells(row).iter().position(|cell| matches!(cell, Cell::Unavailable))
@@ -148,9 +164,13 @@ impl Batch {
 }
 
 /// What a dead letter keeps of a change that could be decoded: only its rule's columns leave the source.
-pub fn describe<'a>(is_delete: bool, time: i64, values: impl Iterator<Item = (&'a str, Option<Value<'a>>)>) -> Vec<u8> {
-    let mut out =
-        format!(r#"{{"operation":"{}","ts":{time},"row":{{"#, if is_delete { "delete" } else { "upsert" }).into_bytes();
+pub fn describe<'a>(action: Action, time: i64, values: impl Iterator<Item = (&'a str, Option<Value<'a>>)>) -> Vec<u8> {
+    let operation = match action {
+        Action::Remove => "delete",
+        Action::Truncate => "truncate",
+        _ => "upsert",
+    };
+    let mut out = format!(r#"{{"operation":"{operation}","ts":{time},"row":{{"#).into_bytes();
     for (name, value) in values {
         json::push_member(&mut out, name, value.as_ref());
     }

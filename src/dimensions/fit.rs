@@ -92,7 +92,14 @@ impl Column {
         let (Some(one), Some(other)) = (one, other) else { return one == other };
         one == other
             || match self.kind {
-                Kind::Decimal | Kind::Float => parse_decimal(one).is_some_and(|one| Some(one) == parse_decimal(other)),
+                Kind::Float if matches!(self.limit, Limit::SinglePrecision) => {
+                    one.parse::<f32>().is_ok_and(|one| Ok(one) == other.parse())
+                }
+                Kind::Float => one.parse::<f64>().is_ok_and(|one| Ok(one) == other.parse()),
+                Kind::Text if self.sql_type == "time without time zone" => {
+                    cut_fraction(one, 6).as_deref().unwrap_or(one) == cut_fraction(other, 6).as_deref().unwrap_or(other)
+                }
+                Kind::Decimal => parse_decimal(one).is_some_and(|one| Some(one) == parse_decimal(other)),
                 Kind::Json => is_same_json(one, other),
                 _ => self.sql_type == "uuid" && one.eq_ignore_ascii_case(other),
             }

@@ -4,10 +4,11 @@ use jiff::tz::TimeZone;
 
 use super::batch::{Batch, Place};
 use super::stage::{Arrival, Feed};
-use crate::changes::{Decoded, Decoder, Operation};
+use crate::changes::{Decoded, Decoder, Operation, Table};
 use crate::counts::{Counter, Counts};
 use crate::record::{Origin, Record};
 use crate::sources::Router;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// The database's work for each row falls steeply with the size of a sorted batch. This holds some 200,000 rows.
 const BATCH_BYTES: usize = 48 << 20;
@@ -40,16 +41,19 @@ impl Intake {
         };
         let is_new = |feed: &Feed| feed.start.get(record.lane).is_none_or(|&start| offset >= start);
         self.counts.one(Counter::Read, "");
-        let mut routed = None;
-        let wanted =
-            |table: &_| routed.insert(self.router.route(table)).iter().any(|&index| is_new(&self.feeds[index]));
+        let (mut routed, mut source) = (None, 0);
+        let wanted = |table: &Table| {
+            let parts = [table.database.as_deref(), table.schema.as_deref(), Some(&*table.name)];
+            source = parts.iter().flatten().fold(0, |seed, part| xxh3_64_with_seed(part.as_bytes(), seed)) as u32;
+            routed.insert(self.router.route(table)).iter().any(|&index| is_new(&self.feeds[index]))
+        };
         let decoded = self.decoder.decode(record.value, record.origin.implied_table(), wanted);
         let routed = routed.as_deref().unwrap_or_default();
         match decoded {
             Ok(Decoded::Changes(changes)) => {
                 for change in &changes {
                     self.last_time = change.time.or(record.timestamp).unwrap_or(self.last_time);
-                    let arrival = Arrival { change, record, offset, time: self.last_time, zone: &self.zone };
+                    let arrival = Arrival { change, record, source, offset, time: self.last_time, zone: &self.zone };
                     for &index in routed {
                         let Some(feed) = Some(&mut self.feeds[index]).filter(|feed| is_new(feed)) else { continue };
                         let before = feed.batch.bytes();

@@ -16,7 +16,7 @@ use crate::counts::Counter;
 
 const PAGE_ENTRIES: usize = 4096;
 /// A lower position with a time this much later, in milliseconds, comes from a log that was started afresh.
-const LOG_RESET: i64 = 600_000;
+const LOG_RESET: i64 = 60_000;
 /// The key of a truncate, which has no key columns.
 const EVERY_KEY: u64 = 0;
 
@@ -106,8 +106,8 @@ pub struct Recall {
     /// For the changes of those keys, the turn in which each was applied.
     seen: HashMap<u64, u64>,
     turn: u64,
-    /// How many milliseconds of source time the pages cover.
-    span: i64,
+    /// Changes up to this source time may be in no page.
+    forgotten_to: Option<i64>,
 }
 
 #[derive(Clone, Copy)]
@@ -119,7 +119,7 @@ struct Applied {
 
 impl Recall {
     /// Also returns the pages to `absorb` first, in the order they were written: those of each stream that reach an order.
-    pub fn new(batch: &Batch, highs: &Highs, span: i64) -> (Self, Vec<(u64, Vec<u8>)>) {
+    pub fn new(batch: &Batch, highs: &Highs, forgotten_to: Option<i64>) -> (Self, Vec<(u64, Vec<u8>)>) {
         let (mut from, mut last, mut reached) = (Highs::new(), HashMap::new(), highs.clone());
         let mut identities = HashSet::with_capacity(batch.changes.len());
         for mark in batch.changes.iter().filter_map(|change| change.mark.as_ref()) {
@@ -130,14 +130,14 @@ impl Recall {
             let high = reached.entry(mark.stream).or_insert(mark.order);
             let is_overtaken = match evidence(mark.stream) {
                 Evidence::Position => mark.order < *high,
-                _ => mark.time < high[1] as i64 - span,
+                _ => Some(mark.time) <= forgotten_to,
             };
             *high = mark.order.max(*high);
             if !identities.insert(mark.identity) || overlaps_past || is_overtaken {
                 last.extend([(mark.stream ^ mark.key, None), (mark.stream ^ EVERY_KEY, None)]);
             }
         }
-        let recall = Self { last, seen: HashMap::new(), turn: 0, span };
+        let recall = Self { last, seen: HashMap::new(), turn: 0, forgotten_to };
         (recall, from.into_iter().map(|(stream, order)| (stream, sortable(order))).collect())
     }
 
@@ -164,7 +164,7 @@ impl Recall {
             }
             // Older than the memory: if this applied, its remembered successors would be dropped and leave it standing.
             (_, None) => {
-                mark.time < latest_time - self.span && last_of(mark.key).is_some_and(|last| last.time > mark.time)
+                Some(mark.time) <= self.forgotten_to && last_of(mark.key).is_some_and(|last| last.time > mark.time)
             }
             // With only a time to go by, a row may really return to the same values within its last second.
             (Evidence::Time, Some(&turn)) => {

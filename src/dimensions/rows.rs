@@ -76,6 +76,24 @@ impl Rows {
         self.push(cell);
     }
 
+    pub fn append(&mut self, other: &Self) {
+        let Cell::Value { start: shift, .. } = self.hold(Kind::Text, &other.text) else { return };
+        self.cells.extend(other.cells.iter().map(|&cell| match cell {
+            Cell::Value { kind, start, end } => Cell::Value { kind, start: start + shift, end: end + shift },
+            other => other,
+        }));
+    }
+
+    pub fn extent(&self) -> (Row, usize) {
+        (self.next_row(), self.text.len())
+    }
+
+    /// Drops all that was added since `extent`.
+    pub fn shrink_to(&mut self, (row, text): (Row, usize)) {
+        self.truncate(row);
+        self.text.truncate(text);
+    }
+
     /// Drops `row` and all after it, finished or not.
     pub fn truncate(&mut self, row: Row) {
         self.cells.truncate(row * self.width);

@@ -37,6 +37,7 @@ pub struct Fill {
 pub struct Arrival<'r, 'a> {
     pub change: &'r Change<'a>,
     pub record: &'r Record<'a>,
+    pub source: u32,
     pub offset: i64,
     pub time: i64,
     pub zone: &'r TimeZone,
@@ -85,7 +86,8 @@ impl Feed {
                 Ok(Field::Null | Field::ZeroDate) => Some((&*column.source, None)),
                 _ => None,
             });
-        let original = describe(change.operation == Operation::Delete, arrival.time, as_sent);
+        let action = if change.operation == Operation::Delete { Action::Remove } else { Action::Put };
+        let original = describe(action, arrival.time, as_sent);
         self.batch.dead_letter(refusal, Place::of(record.origin), original);
     }
 
@@ -141,6 +143,7 @@ impl Feed {
             row,
             time: arrival.time,
             mark,
+            source: arrival.source,
             lane: arrival.record.lane as u32,
             offset: arrival.offset,
         });
@@ -158,8 +161,11 @@ impl Feed {
             };
             let cell = match field {
                 Field::Value(value) => storable(value, &mut self.batch),
-                // A new row has nothing to keep.
-                Field::Missing if is_wanted(index) && arrival.change.operation != Operation::Update => Cell::Null,
+                // A new row has nothing to keep. The count is how a misspelt name shows.
+                Field::Missing if is_wanted(index) && arrival.change.operation != Operation::Update => {
+                    self.batch.counts.add(Counter::Repaired, format!("absent_column.{}", column.source), 1);
+                    Cell::Null
+                }
                 Field::Missing => Cell::Missing,
                 Field::Unavailable => Cell::Unavailable,
                 Field::Null => Cell::Null,

@@ -20,7 +20,7 @@ pub const FORMAT: u32 = 1;
 pub struct State {
     pub format: u32,
     pub inputs: Progress,
-    /// The rule's source, key and filter, under which the input was read.
+    /// Describes the rule under which the input was read. Only ever compared.
     selection: String,
     /// Each column that is kept up to date, and the source column that feeds it. Empty until there is a table.
     pub columns: BTreeMap<String, String>,
@@ -29,6 +29,10 @@ pub struct State {
     pub fill: Option<Refill>,
     pub fills: u32,
     pub highs: Highs,
+    /// Changes up to this source time may no longer be remembered.
+    pub forgotten_to: Option<i64>,
+    /// The first two source tables that have fed it, hashed.
+    pub sources: Vec<u32>,
     /// The input had lost its beginning when the table or a column was begun.
     pub is_partial: bool,
     /// The kinds of the columns that terrace may not change, as found on resuming. Values are read as these.
@@ -54,6 +58,8 @@ impl Default for State {
             fill: None,
             fills: 0,
             highs,
+            forgotten_to: None,
+            sources: Vec::new(),
             is_partial: false,
             fixed,
         }
@@ -158,11 +164,7 @@ impl State {
 }
 
 fn selection(rule: &Rule) -> String {
-    let key: Vec<&str> = rule.key().iter().map(|column| &*column.source).collect();
-    format!(
-        "{} ({}) {}",
-        rule.source.as_str(),
-        key.join(", "),
-        rule.filter.as_ref().map_or("", |(filter, _)| filter.source())
-    )
+    let columns: Vec<_> = rule.columns.iter().map(|column| (&column.source, column.declared)).collect();
+    let filter = rule.filter.as_ref().map(|(filter, _)| filter.source());
+    format!("{} {} {columns:?} {filter:?}", rule.source.as_str(), rule.key_len)
 }

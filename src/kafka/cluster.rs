@@ -188,7 +188,7 @@ fn options() -> AdminOptions {
 }
 
 /// A new topic has no leader for a moment, which is not worth calling an outage.
-fn settle<T>(mut ask: impl FnMut() -> Result<T, Failure>) -> Result<T, Failure> {
+pub(super) fn settle<T>(mut ask: impl FnMut() -> Result<T, Failure>) -> Result<T, Failure> {
     let began = Instant::now();
     loop {
         match ask() {

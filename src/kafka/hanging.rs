@@ -8,7 +8,7 @@ use rdkafka::Offset;
 use rdkafka::error::KafkaError;
 
 use super::client::outage;
-use super::cluster::Shapes;
+use super::cluster::{Shapes, settle};
 use super::native::Batch;
 use super::sink::Sink;
 use super::state::{StateTopic, closes_transaction};
@@ -45,7 +45,7 @@ pub fn abort(
             is_whole && (open.contains(&(state.index, 0)) || committed.last_record(&state.name, state_end)? == last);
         Ok(if stands { Vec::new() } else { open })
     };
-    let open = find().map_err(outage("look for transactions that were left open"))?;
+    let open = settle(|| find().map_err(outage("look for transactions that were left open")))?;
     if open.is_empty() {
         return Ok(());
     }

@@ -17,7 +17,7 @@ use crate::outbox::{Destination, Output, SOURCE_HEADER};
 use crate::record::MAX_RECORD_BYTES;
 
 const BATCH_BYTES: usize = 500_000;
-const QUEUE_BYTES: usize = 12 << 20;
+const QUEUE_BYTES: usize = 6 << 20;
 
 pub struct Sink {
     topics: Vec<SinkTopic>,

@@ -55,7 +55,7 @@ impl Lane {
 impl<T> Source<T> {
     /// `group` is where `publish` shows the offsets; reading never depends on it.
     pub fn open(kafka: &config::Kafka, group: &str, inputs: &[InputTopic], offsets: &[i64]) -> Result<Self, Failure> {
-        let kilobytes = (8192 / offsets.len().max(1)).clamp(128, 2048);
+        let kilobytes = (4096 / offsets.len().max(1)).clamp(128, 2048);
         let consumer: BaseConsumer<Observer> = base_config(kafka)
             .set("group.id", group)
             .set("isolation.level", "read_committed")

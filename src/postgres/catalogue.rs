@@ -10,7 +10,8 @@ use crate::value::Kind;
 const COLUMNS: &str = "
     SELECT a.attname::text, base.oid, base.modifier, format_type(base.oid, -1), a.attnotnull, a.atthasdef OR a.attidentity <> '',
         EXISTS (SELECT FROM pg_depend d WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = a.attrelid
-            AND d.refobjsubid = a.attnum AND d.classid IN ('pg_rewrite'::regclass, 'pg_policy'::regclass, 'pg_trigger'::regclass))
+            AND d.refobjsubid = a.attnum AND d.deptype = 'n'
+            AND d.classid = ANY ('{pg_rewrite,pg_policy,pg_trigger,pg_attrdef,pg_constraint,pg_proc}'::regclass[]))
     FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid,
         LATERAL (SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.oid END,
             CASE t.typtype WHEN 'd' THEN t.typtypmod ELSE a.atttypmod END) AS base (oid, modifier)

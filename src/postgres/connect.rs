@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use deadpool_postgres::{Hook, HookError, Manager, Pool, PoolError, Runtime};
+use deadpool_postgres::{Hook, HookError, Manager, Pool, PoolError, Runtime, Timeouts};
 use secrecy::ExposeSecret;
 use sqlx::migrate::MigrateError;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
@@ -91,8 +91,16 @@ impl Database {
             .max_connections(1)
             .acquire_timeout(PATIENCE)
             .test_before_acquire(false)
+            .after_connect(|connection, _| {
+                Box::pin(async { sqlx::raw_sql("SET lock_timeout = '2s'").execute(connection).await.map(drop) })
+            })
             .connect_lazy_with(control);
         Ok(Self { pool, control, schema: settings.schema.to_string() })
+    }
+
+    /// A connection that no table is waiting for.
+    pub(super) async fn spare_client(&self) -> Option<deadpool_postgres::Client> {
+        self.pool.timeout_get(&Timeouts { wait: Some(Duration::ZERO), ..self.pool.timeouts() }).await.ok()
     }
 
     pub(super) async fn client(&self) -> Result<deadpool_postgres::Client, Failure> {
@@ -143,6 +151,12 @@ impl From<tokio_postgres::Error> for StoreError {
             // Cardinality, data exceptions, constraints, and a value too large for its index.
             Some("21" | "22" | "23") => Self::BadRow(said(&error)),
             _ if matches!(code, "P0001" | "54000") && !said(&error).contains("wraparound") => {
+                Self::BadRow(said(&error))
+            }
+            // The text search types call bad input a syntax error.
+            _ if code == "42601"
+                && error.as_db_error().is_some_and(|refused| refused.message().starts_with("syntax error in ts")) =>
+            {
                 Self::BadRow(said(&error))
             }
             _ => Failure::Outage(said(&error)).into(),

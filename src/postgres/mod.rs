@@ -3,8 +3,10 @@
 
 mod arrays;
 mod catalogue;
+mod chunks;
 mod connect;
 mod copy;
+mod read;
 mod rules;
 mod statements;
 mod targets;

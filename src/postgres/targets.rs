@@ -15,6 +15,8 @@ use crate::progress::{InputTopic, Progress};
 use crate::store::{Applier, Store};
 
 const CHANNEL: &str = "terrace_dimensions";
+/// A batch of this many changes is a bulk load.
+const BULK: usize = 50_000;
 
 /// A rule, and its table's state as this writer last committed or read it.
 #[derive(Clone)]
@@ -58,7 +60,7 @@ impl Database {
         accepted: Accepted,
     ) -> Result<Target, Failure> {
         let mut client = self.client().await?;
-        let mut store = Transaction::begin(&mut client, &self.schema, &rule).await?;
+        let mut store = Transaction::begin(&mut client, self, &rule).await?;
         let claim = "INSERT INTO terrace.targets (schema_name, table_name, status) VALUES ($1, $2, 'running')
             ON CONFLICT (schema_name, table_name) DO UPDATE SET status = 'running', detail = NULL RETURNING state::text";
         let stored: Option<String> = store
@@ -95,8 +97,11 @@ impl Database {
     ) -> Result<State, Failure> {
         let (rule, mut state) = (&*target.rule, target.state.clone());
         let mut client = self.client().await?;
-        let mut store = Transaction::begin(&mut client, &self.schema, rule).await?;
+        let mut store = Transaction::begin(&mut client, self, rule).await?;
         let has_changed = applier.apply(&mut store, rule, &mut state, batch).await?;
+        if batch.changes.len() >= BULK {
+            store.analyze_if_grown(rule).await?;
+        }
         state.advance(&reached.inputs, &reached.offsets);
         let swap = "UPDATE terrace.targets SET state = $4::text::jsonb, complete_to = greatest(complete_to, $5),
                 changed_at = CASE WHEN $6 THEN now() ELSE changed_at END

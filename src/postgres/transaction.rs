@@ -3,13 +3,13 @@
 use std::pin::pin;
 
 use futures_util::TryStreamExt;
-use futures_util::stream::FuturesOrdered;
 use tokio_postgres::types::ToSql;
 
 use super::arrays::{Moment, Parameter, array, columns};
-use super::catalogue;
 use super::copy::{Line, copy};
+use super::read::read;
 use super::statements::{self, Statements};
+use super::{Database, catalogue, chunks};
 use crate::config::Period;
 use crate::dimensions::Rule;
 use crate::dimensions::batch::Letter;
@@ -18,26 +18,27 @@ use crate::dimensions::plan::{Version, Writes};
 use crate::dimensions::rows::{Row, Rows};
 use crate::dimensions::shape::{Alteration, Shape};
 use crate::failure::Failure;
-use crate::store::{Store, StoreError, Table, quoted};
+use crate::store::{Store, StoreError, Table, joined, quoted};
 use crate::value::format_millis;
 
 pub struct Transaction<'a> {
     pub inner: deadpool_postgres::Transaction<'a>,
-    schema: &'a str,
+    database: &'a Database,
+    has_written: bool,
     /// The table's name, quoted and qualified.
     name: String,
 }
 
 type Parameters<'a> = Vec<Parameter<'a>>;
 
-/// Rows in one statement. The next is encoded and sent while the server works, and stays in its cache.
-const CHUNK: usize = 4096;
+/// Below these numbers of rows, the extra round trips cost more than they save.
+const WORTH_SHARING: usize = 8192;
 const WORTH_COPYING: usize = 512;
 
 impl<'a> Transaction<'a> {
     pub async fn begin(
         client: &'a mut deadpool_postgres::Client,
-        schema: &'a str,
+        database: &'a Database,
         rule: &Rule,
     ) -> Result<Self, Failure> {
         // Statements for shapes that tables no longer have would pile up.
@@ -47,35 +48,27 @@ impl<'a> Transaction<'a> {
         let inner = client.transaction().await?;
         // A deferred constraint would fail the commit, where no row can be told from the others.
         inner.batch_execute("SET CONSTRAINTS ALL IMMEDIATE").await?;
-        Ok(Self { inner, schema, name: format!("{}.{}", quoted(schema), quoted(&rule.target)) })
+        Ok(Self {
+            inner,
+            database,
+            has_written: false,
+            name: format!("{}.{}", quoted(&database.schema), quoted(&rule.target)),
+        })
+    }
+
+    /// A backlog grows a table far faster than autovacuum notices, and until then readers' queries by key scan it whole.
+    pub async fn analyze_if_grown(&self, rule: &Rule) -> Result<(), tokio_postgres::Error> {
+        let grown =
+            "SELECT FROM pg_class WHERE oid = to_regclass($1) AND pg_relation_size(oid) > 8 * 8192::bigint * relpages";
+        if self.run(grown, &[&self.name]).await? == 0 {
+            return Ok(());
+        }
+        let key = joined(rule.key(), ", ", |_, column| quoted(&column.name));
+        self.inner.batch_execute(&format!("ANALYZE (SKIP_LOCKED) {} ({key})", self.name)).await
     }
 
     pub async fn run(&self, sql: &str, parameters: &[&(dyn ToSql + Sync)]) -> Result<u64, tokio_postgres::Error> {
         self.inner.execute(&self.inner.prepare_cached(sql).await?, parameters).await
-    }
-
-    /// Runs a statement for each chunk of `items`, one ahead of the server, and hands over the rows of each in turn.
-    async fn run_chunks<'p, T>(
-        &self,
-        sql: impl FnOnce() -> String,
-        items: &'p [T],
-        bind: impl Fn(&'p [T]) -> Parameters<'p>,
-    ) -> Result<Vec<Vec<tokio_postgres::Row>>, tokio_postgres::Error> {
-        let mut results = Vec::new();
-        if items.is_empty() {
-            return Ok(results);
-        }
-        let statement = self.inner.prepare_cached(&sql()).await?;
-        let run = async |parameters| self.inner.query_raw(&statement, parameters).await?.try_collect().await;
-        let mut running = FuturesOrdered::new();
-        for chunk in items.chunks(CHUNK) {
-            running.push_back(run(bind(chunk)));
-            if running.len() > 2 {
-                results.extend(running.try_next().await?);
-            }
-        }
-        results.extend(running.try_collect::<Vec<_>>().await?);
-        Ok(results)
     }
 
     async fn load(
@@ -140,6 +133,7 @@ impl Store for Transaction<'_> {
     }
 
     async fn alter(&mut self, rule: &Rule, alterations: &[Alteration]) -> Result<(), StoreError> {
+        self.has_written |= !alterations.is_empty();
         for alteration in alterations {
             self.inner.batch_execute(&statements::alter(&self.name, rule, alteration)).await?;
         }
@@ -151,7 +145,7 @@ impl Store for Transaction<'_> {
         let sql = "SELECT (SELECT entries FROM terrace.applied WHERE id = page.id) FROM (
             SELECT id FROM terrace.applied WHERE schema_name = $1 AND table_name = $2 AND stream = $3 AND high >= $4 OFFSET 0
         ) AS page ORDER BY page.id";
-        let parameters: [&(dyn ToSql + Sync); 4] = [&self.schema, &rule.target, &(stream as i64), &from];
+        let parameters: [&(dyn ToSql + Sync); 4] = [&self.database.schema, &rule.target, &(stream as i64), &from];
         let mut pages = pin!(self.inner.query_raw(&self.inner.prepare_cached(sql).await?, parameters).await?);
         while let Some(page) = pages.try_next().await? {
             recall.absorb(stream, page.get(0));
@@ -159,19 +153,23 @@ impl Store for Transaction<'_> {
         Ok(())
     }
 
-    async fn remember(&mut self, rule: &Rule, pages: &[Page], span: Period) -> Result<(), StoreError> {
+    async fn remember(&mut self, rule: &Rule, pages: &[Page], span: Period) -> Result<Option<i64>, StoreError> {
         // A page must be old by both clocks: a backlog is old by the source's, and a quiet table by ours.
         let sql = "WITH forgotten AS (
                 DELETE FROM terrace.applied WHERE schema_name = $1 AND table_name = $2
                     AND written_at < now() - $3::bigint * interval '1 ms' AND latest_time < $4::bigint - $3
-            ) INSERT INTO terrace.applied (schema_name, table_name, stream, high, latest_time, entries)
-            SELECT $1, $2, unnest($5::bigint[]), unnest($6::bytea[]), unnest($7::bigint[]), unnest($8::bytea[])";
+                RETURNING latest_time
+            ), added AS (
+                INSERT INTO terrace.applied (schema_name, table_name, stream, high, latest_time, entries)
+                SELECT $1, $2, unnest($5::bigint[]), unnest($6::bytea[]), unnest($7::bigint[]), unnest($8::bytea[])
+            ) SELECT max(latest_time) FROM forgotten";
         let latest = pages.iter().map(|page| page.latest_time).max();
         let mut parameters: Parameters =
-            vec![Box::new(self.schema), Box::new(&*rule.target), Box::new(span.millis()), Box::new(latest)];
+            vec![Box::new(&*self.database.schema), Box::new(&*rule.target), Box::new(span.millis()), Box::new(latest)];
         parameters.extend([array(pages, |page| page.stream as i64), array(pages, |page| &page.high[..])]);
         parameters.extend([array(pages, |page| page.latest_time), array(pages, |page| &page.entries[..])]);
-        Ok(self.run_arrays(sql, parameters).await.map(drop)?)
+        let mut forgotten = pin!(self.inner.query_raw(&self.inner.prepare_cached(sql).await?, parameters).await?);
+        Ok(forgotten.try_next().await?.and_then(|row| row.get(0)))
     }
 
     async fn read(
@@ -180,35 +178,21 @@ impl Store for Transaction<'_> {
         rows: &mut Rows,
         keys: &[Row],
     ) -> Result<Vec<(usize, Version)>, StoreError> {
-        let bind = |keys: &[Row]| {
-            let mut parameters = columns(rows, table.rule.key_len, keys.iter().copied());
-            parameters.push(Box::new(Vec::from_iter(0..keys.len() as i32)));
-            parameters
+        let statements = Statements { name: &self.name, table };
+        // Until this transaction touches the table, another connection sees the same rows, and can read half of them.
+        let helper =
+            if keys.len() >= WORTH_SHARING && !self.has_written { self.database.spare_client().await } else { None };
+        let (own, shared) = keys.split_at(if helper.is_some() { keys.len() / 2 } else { keys.len() });
+        let help = async {
+            let Some(helper) = &helper else { return Ok(None) };
+            read(helper, &statements, rows, shared).await.map(Some)
         };
-        let found = self.run_chunks(|| Statements { name: &self.name, table }.read(), keys, bind).await?;
-        let mut stored = Vec::new();
-        for (chunk, latest) in
-            found.into_iter().enumerate().flat_map(|(chunk, rows)| rows.into_iter().map(move |row| (chunk, row)))
-        {
-            if latest.get::<_, Option<bool>>(4) != Some(true) {
-                let message =
-                    format!("in table {}, is_current must be true exactly where valid_to is NULL", table.rule.target);
-                return Err(Failure::NeedsPerson(message).into());
-            }
-            let time = |at| latest.get::<_, Option<Moment>>(at).and_then(|moment| moment.0);
-            let version = Version {
-                row: rows.next_row(),
-                from: time(1),
-                to: time(2),
-                number: latest.get::<_, Option<i32>>(3).unwrap_or(1),
-            };
-            (0..rows.width()).for_each(|column| rows.push_text(latest.get(5 + column)));
-            stored.push((chunk * CHUNK + latest.get::<_, i32>(0) as usize, version));
-        }
-        Ok(stored)
+        let (found, more) = tokio::try_join!(read(&self.inner, &statements, rows, own), help)?;
+        Ok(found.add_to(rows, 0).chain(more.map(|more| more.add_to(rows, own.len())).into_iter().flatten()).collect())
     }
 
     async fn write(&mut self, table: &Table<'_>, rows: &Rows, writes: &Writes) -> Result<(), StoreError> {
+        self.has_written = true;
         let statements = Statements { name: &self.name, table };
         let bind = |versions: &[Version], width, extras: Vec<Parameter<'static>>| {
             let mut parameters = columns(rows, width, versions.iter().map(|version| version.row));
@@ -217,17 +201,20 @@ impl Store for Transaction<'_> {
         };
         let ended = |chunk: &[Version]| extra(chunk, |version| version.to.map(|time| Moment(Some(time))));
         let merge = |chunk: &[Version]| bind(chunk, rows.width(), vec![extra(chunk, |version| version.to.is_some())]);
-        self.run_chunks(|| statements.merge(), &writes.merged, merge).await?;
+        chunks::run(&self.inner, || statements.merge(), &writes.merged, merge, |_, _| {}).await?;
         if !self.load_if_new(&statements, rows, &writes.inserted).await? {
-            self.run_chunks(|| statements.merge(), &writes.inserted, merge).await?;
+            chunks::run(&self.inner, || statements.merge(), &writes.inserted, merge, |_, _| {}).await?;
         }
-        self.run_chunks(|| statements.amend(), &writes.amended, |chunk| bind(chunk, rows.width(), Vec::new())).await?;
-        self.run_chunks(
-            || statements.close(),
-            &writes.closed,
-            |chunk| bind(chunk, table.rule.key_len, vec![ended(chunk)]),
+        chunks::run(
+            &self.inner,
+            || statements.amend(),
+            &writes.amended,
+            |chunk| bind(chunk, rows.width(), Vec::new()),
+            |_, _| {},
         )
         .await?;
+        let close = |chunk: &[Version]| bind(chunk, table.rule.key_len, vec![ended(chunk)]);
+        chunks::run(&self.inner, || statements.close(), &writes.closed, close, |_, _| {}).await?;
         if !writes.added.is_empty() {
             self.load(&statements, rows, &writes.added).await?;
         }
@@ -235,6 +222,7 @@ impl Store for Transaction<'_> {
     }
 
     async fn truncate(&mut self, table: &Table<'_>, time: i64) -> Result<(), StoreError> {
+        self.has_written = true;
         let parameters: Parameters =
             table.rule.history.then(|| Box::new(Moment(Some(time))) as _).into_iter().collect();
         Ok(self.run_arrays(&Statements { name: &self.name, table }.truncate(), parameters).await.map(drop)?)
@@ -246,7 +234,7 @@ impl Store for Transaction<'_> {
             SELECT $1, $2, unnest($3::text[]), unnest($4::text[]), unnest($5::text[]), unnest($6::integer[]), unnest($7::bigint[]),
                 unnest($8::text[]), unnest($9::text[])";
         let parameters: Parameters = vec![
-            Box::new(self.schema),
+            Box::new(&*self.database.schema),
             Box::new(&*rule.target),
             array(letters, |letter| letter.refusal.reason.code()),
             array(letters, |letter| letter.refusal.message.replace('\0', "\u{fffd}")),

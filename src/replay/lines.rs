@@ -34,6 +34,9 @@ impl Lines {
         match reader.fill_buf().map_err(|error| unreadable(&error))? {
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(unreadable(&"it is UTF-16; save it as UTF-8")),
             [0x1f, 0x8b, ..] => Err(unreadable(&"it is compressed; pipe it through zcat, and give - as the file")),
+            start if !start.contains(&b'\n') && start.trim_ascii().windows(2).any(|pair| pair == b"\r{") => {
+                Err(unreadable(&"its lines end in CR alone; save it with LF or CRLF"))
+            }
             _ => Ok(Self { name, reader, read: 0 }),
         }
     }

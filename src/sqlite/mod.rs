@@ -161,7 +161,7 @@ impl Store for Sqlite {
         Ok(())
     }
 
-    async fn remember(&mut self, rule: &Rule, pages: &[Page], _: Period) -> Result<(), StoreError> {
+    async fn remember(&mut self, rule: &Rule, pages: &[Page], _: Period) -> Result<Option<i64>, StoreError> {
         for page in pages {
             let insert = sqlx::query("INSERT INTO _applied (table_name, stream, high, entries) VALUES (?, ?, ?, ?)");
             insert
@@ -172,7 +172,7 @@ impl Store for Sqlite {
                 .execute(&mut self.connection)
                 .await?;
         }
-        Ok(())
+        Ok(None)
     }
 
     async fn read(

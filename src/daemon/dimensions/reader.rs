@@ -19,6 +19,8 @@ use crate::progress::{InputTopic, lanes};
 
 /// How many records to read between looks at the clock.
 const STRIDE: usize = 2048;
+/// A change dated more milliseconds than this after it reached Kafka says nothing of how complete a table is.
+const CLOCK_SKEW: i64 = 60_000;
 
 pub struct Reader<'a> {
     context: &'a Context<'a>,
@@ -97,7 +99,8 @@ impl<'a> Reader<'a> {
         }
         let has_news = source.fill(|record| (Stamp::of_arrival(record.timestamp), ()))?;
         let mut take = |record: &crate::record::Record, _: Option<&[u8]>, ()| {
-            times[record.lane] = times[record.lane].max(intake.take(record));
+            let is_credible = |time: &i64| record.timestamp.is_none_or(|arrived| *time <= arrived + CLOCK_SKEW);
+            times[record.lane] = times[record.lane].max(intake.take(record).filter(is_credible));
             !intake.is_full()
         };
         let taken = (0..STRIDE).take_while(|_| source.take(&mut take) == Some(true)).count();

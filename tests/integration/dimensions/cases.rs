@@ -276,7 +276,7 @@ fn types_widen_without_loss_and_numbers_stay_exact() {
 
 #[test]
 fn every_type_reads_back_as_it_was_written_and_opens_no_false_version() {
-    let row = r#"{"id":1,"v":"a","ok":1,"x":0.30000000000000004,"at":"2024-06-15 08:00:00.250","on":"2024-06-15T08:00:00+08:00","raw":"AP8="}"#;
+    let row = r#"{"id":1,"v":"a","ok":1,"x":49802965430927904,"at":"2024-06-15 08:00:00.250","on":"2024-06-15T08:00:00+08:00","raw":"AP8="}"#;
     let rule = "columns = ['id', 'v', 'ok', 'x', 'at', 'on', 'raw']\nhistory = true
         types = { ok = 'boolean', x = 'double', at = 'timestamp', on = 'timestamptz', raw = 'bytes' }";
     let read = |applied: &Applied| {
@@ -286,10 +286,10 @@ fn every_type_reads_back_as_it_was_written_and_opens_no_false_version() {
         format!(
             "{} {}",
             applied.versions(),
-            applied.select(r#"SELECT CAST(ok AS integer), x, at, "on", length(raw) FROM {}"#)
+            applied.select(r#"SELECT CAST(ok AS integer), CAST(x AS bigint) / 100, at, "on", length(raw) FROM {}"#)
         )
     };
-    let expected = "1a[1,∞) 1|0.30000000000000004|2024-06-15 08:00:00.25|2024-06-15 00:00:00+00|2";
+    let expected = "1a[1,∞) 1|498029654309279|2024-06-15 08:00:00.25|2024-06-15 00:00:00+00|2";
     assert_eq!(Both::new().however_cut(rule, &inserts(&[row, row]), read), expected);
 }
 
@@ -351,4 +351,31 @@ fn many_inserts_land_whether_or_not_their_rows_are_there_already() {
     };
     let applied = both.apply(PLAIN, &[batch(0..5000, r"\\N\t\r\n\\."), batch(4000..9000, "b")]);
     assert_eq!(applied.select("SELECT v, count(*) FROM {} GROUP BY v ORDER BY 2"), "\\N\t\r\n\\.|4000 b|5000");
+    let applied = both.apply(HISTORY, &[batch(0..9000, "a"), batch(1000..10_000, "b")]);
+    assert_eq!(
+        applied.select("SELECT v, _version, count(valid_to), count(*) FROM {} GROUP BY 1, 2 ORDER BY 1, 2"),
+        "a|1|8000|9000 b|1|0|1000 b|2|0|8000"
+    );
+}
+
+#[test]
+fn one_shards_truncate_does_not_empty_the_dimension() {
+    let other_shard = |record: String| record.replace(r#""db":"shop""#, r#""db":"shop_2""#);
+    let records =
+        [debezium("c", 1, 10, "null", r#"{"id":1,"v":"a"}"#), other_shard(debezium("t", 2, 20, "null", "null"))];
+    let read = |applied: &Applied| format!("{} {}", rows(applied), &applied.dead_letters().concat()[..20]);
+    assert_eq!(Both::new().however_cut(PLAIN, &records, read), "1|a ambiguous_truncate|1");
+}
+
+#[test]
+fn a_wild_time_makes_no_other_change_look_old() {
+    let read = Both::new().however_cut(PLAIN, &changes("I2a@4000000000x1 I1a@10x2 D1a@9x3"), rows);
+    assert_eq!(read, "2|a");
+}
+
+#[test]
+fn a_column_that_the_source_lacks_is_counted_by_name() {
+    let both = Both::new();
+    let applied = both.apply("columns = ['id', 'nmae']", &[inserts(&[r#"{"id":1,"name":"a"}"#])]);
+    assert!(applied.counts.ends_with("repaired.absent_column.nmae=1"), "{}", applied.counts);
 }
