@@ -32,6 +32,7 @@ pub mod store;
 mod suggest;
 mod value;
 mod versioned;
+mod watermark;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -63,7 +63,7 @@ impl Pipeline for Facts {
         self.rules.iter().map(|rule| &*rule.topic).collect()
     }
 
-    fn parse(&self, record: &Record) -> (Stamp, ()) {
+    fn parse(&mut self, record: &Record) -> (Stamp, ()) {
         (Stamp::of_arrival(record.timestamp), ())
     }
 

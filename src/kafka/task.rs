@@ -17,7 +17,8 @@ use crate::config::{Settings, TopicChoice};
 use crate::daemon::{Control, Ending, SURVEY_INTERVAL};
 use crate::failure::Failure;
 use crate::outbox::Outbox;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{LaneStatus, Pipeline, Tick};
+use crate::progress::{InputTopic, lanes};
 
 /// An idle transactional id expires, and so do a group's offsets.
 const HEARTBEAT: Duration = Duration::from_secs(60);
@@ -91,6 +92,8 @@ impl<'a, P: Pipeline> Task<'a, P> {
                 )));
             }
         }
+        let name = |(topic, partition): (&InputTopic, usize)| format!("{}:{partition}", topic.name);
+        pipeline.open(&lanes(&inputs.topics).map(name).collect::<Vec<_>>());
         let outbox = Outbox::new(sink.destinations().take(state.index).collect());
         let is_in_transaction = false;
         Ok(Self {
@@ -115,6 +118,7 @@ impl<'a, P: Pipeline> Task<'a, P> {
         let mut committed = self.commit()?;
         self.control.ready();
         let (mut committed_at, mut surveyed_at) = (Instant::now(), Instant::now());
+        let began = Instant::now();
         loop {
             if !self.is_in_transaction && self.sink.may_have_stray_commit() {
                 return Ok(Ending::Reopen("the connection to the transaction coordinator was lost"));
@@ -131,15 +135,19 @@ impl<'a, P: Pipeline> Task<'a, P> {
                 if self.has_cluster_changed()? {
                     return Ok(Ending::Reopen("topics or partitions have changed"));
                 }
+                self.tick(began)?;
                 surveyed_at = Instant::now();
+            } else if is_due && self.pipeline.keeps_time() && self.cluster.has_changed(self.choices, &self.inputs)? {
+                // Time that moved on without a new partition would make its first records late.
+                return Ok(Ending::Reopen("topics or partitions have changed"));
             }
             if is_due {
                 committed_at = Instant::now();
                 committed = self.commit()?;
-            } else if !is_busy && !is_done {
+            } else if !is_busy && !is_done && (has_work || !self.is_in_transaction) {
                 std::thread::park_timeout(pause.min(SURVEY_INTERVAL));
             }
-            if is_done {
+            if is_done && !self.is_in_transaction {
                 self.source.publish(&committed, CommitMode::Sync);
                 return Ok(Ending::Done);
             }
@@ -157,12 +165,38 @@ impl<'a, P: Pipeline> Task<'a, P> {
         {
             taken += 1;
         }
+        self.send()?;
+        Ok(has_news || taken > 0)
+    }
+
+    /// A lane is caught up only on its leader's fresh word: in an outage the consumer just hears nothing.
+    fn tick(&mut self, began: Instant) -> Result<(), Failure> {
+        if !self.pipeline.keeps_time() {
+            return Ok(());
+        }
+        let offsets = self.source.offsets();
+        let mut statuses = vec![LaneStatus::Behind; offsets.len()];
+        if (0..offsets.len()).any(|lane| self.source.is_drained(lane)) {
+            self.cluster.measure(&mut self.inputs)?;
+            for (lane, (topic, partition)) in lanes(&self.inputs.topics).enumerate() {
+                if offsets[lane] >= topic.held[partition].end {
+                    statuses[lane] = LaneStatus::CaughtUp;
+                }
+            }
+        }
+        if self.pipeline.tick(Tick { now: began.elapsed().as_millis() as i64, lanes: &statuses }, &mut self.outbox) {
+            self.begin()?;
+        }
+        self.send()
+    }
+
+    fn send(&mut self) -> Result<(), Failure> {
         if !self.outbox.is_empty() {
             self.begin()?;
             self.sink.send(self.outbox.outputs())?;
             self.outbox.clear();
         }
-        Ok(has_news || taken > 0)
+        Ok(())
     }
 
     fn begin(&mut self) -> Result<(), Failure> {

@@ -203,7 +203,7 @@ impl Pipeline for Logs {
         self.outputs.iter().map(String::as_str).collect()
     }
 
-    fn parse(&self, record: &Record) -> (Stamp, Self::Parsed) {
+    fn parse(&mut self, record: &Record) -> (Stamp, Self::Parsed) {
         let bytes = record.value.unwrap_or_default();
         let parsed = self.validate(bytes);
         let Ok(Some(log)) = &parsed else { return (Stamp::NONE, parsed) };

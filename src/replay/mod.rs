@@ -22,7 +22,7 @@ use crate::facts::Facts;
 use crate::logs::Logs;
 use crate::merge::Merge;
 use crate::outbox::Outbox;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{LaneStatus, Pipeline, Tick};
 use crate::sqlite::Sqlite;
 use crate::store::Applier;
 
@@ -79,7 +79,20 @@ pub async fn replay(settings: &Settings, options: &Options) -> Result<Outcome, E
     files.close().map(|()| outcome)
 }
 
-fn finish(mut outbox: Outbox, files: &mut TopicFiles) -> Result<Counts, Error> {
+/// Gives the pipeline a lane for each file.
+fn open_lanes(pipeline: &mut impl Pipeline, files: usize) -> Vec<LaneStatus> {
+    pipeline.open(&(0..files).map(|lane| format!("file:{lane}")).collect::<Vec<_>>());
+    vec![LaneStatus::Behind; files]
+}
+
+fn end_lane(pipeline: &mut impl Pipeline, lanes: &mut [LaneStatus], lane: usize, outbox: &mut Outbox) {
+    if std::mem::replace(&mut lanes[lane], LaneStatus::Ended) != LaneStatus::Ended {
+        pipeline.tick(Tick { now: 0, lanes }, outbox);
+    }
+}
+
+fn finish(pipeline: &mut impl Pipeline, mut outbox: Outbox, files: &mut TopicFiles) -> Result<Counts, Error> {
+    pipeline.finish(&mut outbox);
     files.write(&mut outbox).map(|()| outbox.counts)
 }
 
@@ -95,6 +108,7 @@ fn flush_if_full(pipeline: &mut impl Pipeline, outbox: &mut Outbox, files: &mut 
 fn replay_logs(settings: &Settings, mut inputs: Vec<Lines>, files: &mut TopicFiles) -> Result<Counts, Error> {
     let mut logs = Logs::new(settings).map_err(|fault| fault.under("logs"))?;
     let mut outbox = files.outbox(logs.topics(settings))?;
+    let mut lanes = open_lanes(&mut logs, inputs.len());
     let (mut merge, mut unfinished) = (Merge::new(inputs.len()), Vec::from_iter(0..inputs.len()));
     while !unfinished.is_empty() {
         for lane in unfinished.clone().into_iter().filter(|&lane| merge.wants_more(lane)).collect::<Vec<_>>() {
@@ -112,8 +126,11 @@ fn replay_logs(settings: &Settings, mut inputs: Vec<Lines>, files: &mut TopicFil
             logs.process(&inputs[lane].record(lane, &line), parsed, &mut outbox);
             flush_if_full(&mut logs, &mut outbox, files)?;
         }
+        for lane in (0..inputs.len()).filter(|lane| merge.is_empty(*lane) && !unfinished.contains(lane)) {
+            end_lane(&mut logs, &mut lanes, lane, &mut outbox);
+        }
     }
-    finish(outbox, files)
+    finish(&mut logs, outbox, files)
 }
 
 async fn replay_changes(
@@ -126,6 +143,7 @@ async fn replay_changes(
     let mut facts = Facts::new(settings).map_err(|fault| fault.under("facts"))?;
     let mut outbox = files.outbox(facts.topics(settings))?;
     let mut dimensions = Dimensions::create(settings, database).await?;
+    let mut lanes = open_lanes(&mut facts, inputs.len());
     for (lane, mut input) in inputs.into_iter().enumerate() {
         while let Some(line) = input.next()? {
             let record = input.record(lane, &line);
@@ -137,9 +155,10 @@ async fn replay_changes(
                 dimensions.commit().await?;
             }
         }
+        end_lane(&mut facts, &mut lanes, lane, &mut outbox);
     }
     dimensions.commit().await?;
-    outcome.facts = finish(outbox, files)?;
+    outcome.facts = finish(&mut facts, outbox, files)?;
     outcome.dimensions = dimensions.intake.counts;
     outcome.tables = dimensions.database.close().await.map_err(Error::writing(database))?;
     Ok(())

@@ -1,0 +1,250 @@
+//! How far a stream's own time has certainly come. It never goes back, also not across a restart, and neither a wrong
+//! clock, a quiet lane nor a backlog makes the other records late.
+//!
+//! A lane's time is its highest while clocks are few, and what a share of them agree on when there is a crowd. The
+//! watermark is the lowest time of the lanes that are not idle, and no later than all clocks together vouch for.
+
+mod ballot;
+mod stored;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use ballot::{Ballot, MAX_SEATS};
+use serde::{Deserialize, Serialize};
+pub use stored::TAG;
+
+use crate::pipeline::{LaneStatus, Tick};
+
+/// Up to this many clocks, any one of them moves time.
+const FEW: u32 = 10;
+const LANE_SEATS: usize = 32;
+/// A crowd's votes are counted after this many, or at once for a time this many milliseconds past the last count.
+const COUNT_EVERY: (u32, i64) = (32, 5_000);
+
+/// In milliseconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// How far behind its lane's time a record may be and not be late.
+    pub disorder: i64,
+    /// How long a lane must be caught up and silent to be left out.
+    pub idle_after: i64,
+    /// Whether time follows the wall clock while every lane is idle.
+    pub runs_on: bool,
+}
+
+/// What one record says about the time.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    pub lane: usize,
+    /// A stable hash of whose clock it is. Records that share one clock, as a database's do, give any constant.
+    pub clock: u32,
+    pub time: i64,
+    /// When it reached Kafka. A time well after that is not believed; `None` believes any.
+    pub arrived: Option<i64>,
+}
+
+pub struct Watermark {
+    policy: Policy,
+    stream: Stream,
+    is_unsaved: bool,
+    lanes: Vec<Lane>,
+    /// Restored lanes that `open` has not claimed.
+    unclaimed: BTreeMap<String, Ballot>,
+    /// A bit for each clock that has a record waiting for its turn.
+    foreseen: u64,
+    is_crowded: bool,
+    uncounted: u32,
+    last_tick: i64,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Stream {
+    watermark: i64,
+    ballot: Ballot,
+    /// The first clock ever heard and its first time, until something bears it out.
+    doubted: Option<(u32, i64)>,
+}
+
+struct Lane {
+    name: String,
+    ballot: Ballot,
+    /// The ballot's result, unless there has been a vote since.
+    counted: Option<Option<i64>>,
+    is_unsaved: bool,
+    /// The first tick since its last record that found it caught up.
+    quiet_since: Option<i64>,
+    is_idle: bool,
+    has_ended: bool,
+}
+
+impl Watermark {
+    pub fn new(policy: Policy) -> Self {
+        Self {
+            policy,
+            stream: Stream { watermark: i64::MIN, ballot: Ballot::new(MAX_SEATS), doubted: None },
+            is_unsaved: false,
+            lanes: Vec::new(),
+            unclaimed: BTreeMap::new(),
+            foreseen: 0,
+            is_crowded: false,
+            uncounted: 0,
+            last_tick: 0,
+        }
+    }
+
+    /// Names the lanes, after any `restore`. A new one holds time back until it has a record or is idle.
+    pub fn open(&mut self, names: &[String]) {
+        let lane = |name: &String| Lane {
+            name: name.clone(),
+            ballot: self.unclaimed.remove(name).unwrap_or_else(|| Ballot::new(LANE_SEATS)),
+            counted: None,
+            is_unsaved: false,
+            quiet_since: None,
+            is_idle: false,
+            has_ended: false,
+        };
+        self.lanes = names.iter().map(lane).collect();
+        self.is_crowded = self.stream.ballot.voters().count_ones() > FEW;
+    }
+
+    /// A record at or before this time is late. It is `i64::MIN` until the time is known, and `i64::MAX` after `finish`.
+    #[inline]
+    pub fn get(&self) -> i64 {
+        self.stream.watermark
+    }
+
+    /// Whether every lane has been caught up and silent for the idle time.
+    pub fn is_idle(&self) -> bool {
+        self.lanes.iter().all(|lane| lane.is_idle)
+    }
+
+    /// Notes a clock whose record is yet to be observed, so that the first few of a crowd are not taken for all there are.
+    #[inline]
+    pub fn foresee(&mut self, clock: u32) {
+        self.foreseen |= ballot::bit(clock);
+    }
+
+    #[inline]
+    pub fn observe(&mut self, Reading { lane, clock, mut time, arrived }: Reading) {
+        self.foreseen &= !ballot::bit(clock);
+        match arrived.filter(|arrived| time.saturating_sub(self.policy.disorder) > *arrived) {
+            // A crowd outvotes it, unless it is the collector's clock that is wrong.
+            Some(arrived) if self.is_crowded => time = arrived,
+            Some(_) => return,
+            None => {}
+        }
+        // The silence of the whole stream says nothing of one lane, and the others' records may be just behind this one.
+        if self.lanes.get(lane).is_some_and(|lane| lane.is_idle) && self.is_idle() {
+            self.lanes.iter_mut().for_each(Lane::wake);
+        }
+        let Some(lane) = self.lanes.get_mut(lane) else { return };
+        lane.wake();
+        lane.ballot.cast(clock, time, arrived);
+        (lane.counted, lane.is_unsaved, self.is_unsaved) = (None, true, true);
+        if !self.is_crowded {
+            self.weigh_doubt(clock, time);
+        }
+        self.stream.ballot.cast(clock, time, arrived);
+        self.uncounted += 1;
+        let leap = time.saturating_sub(self.get()).saturating_sub(self.policy.disorder);
+        if !self.is_crowded || self.uncounted >= COUNT_EVERY.0 || leap > COUNT_EVERY.1 {
+            self.count();
+        }
+    }
+
+    /// The very first clock has nothing to be judged by. It counts once another reaches it, or it runs on unopposed.
+    fn weigh_doubt(&mut self, clock: u32, time: i64) {
+        let (voters, disorder) = (self.stream.ballot.voters().count_ones(), self.policy.disorder);
+        let is_borne_out = |&(first, since): &(u32, i64)| match time.saturating_sub(since) {
+            lead if clock == first => lead > disorder && voters <= 2,
+            lead => lead >= -disorder,
+        };
+        if voters == 0 {
+            self.stream.doubted = Some((clock, time));
+        } else if self.stream.doubted.as_ref().is_some_and(is_borne_out) {
+            self.stream.doubted = None;
+            self.lanes.iter_mut().for_each(|lane| lane.counted = None);
+        }
+    }
+
+    /// Finds the idle lanes, and says whether the watermark moved.
+    pub fn tick(&mut self, Tick { now, lanes }: Tick) -> bool {
+        let (before, was_idle) = (self.get(), self.is_idle());
+        for (lane, status) in self.lanes.iter_mut().zip(lanes) {
+            match status {
+                LaneStatus::Behind => lane.wake(),
+                LaneStatus::CaughtUp => {
+                    lane.is_idle = now - *lane.quiet_since.get_or_insert(now) >= self.policy.idle_after
+                }
+                LaneStatus::Ended => lane.has_ended = true,
+            }
+        }
+        if was_idle && !self.is_idle() {
+            self.lanes.iter_mut().for_each(Lane::wake);
+        }
+        self.count();
+        if self.policy.runs_on && was_idle && self.is_idle() {
+            self.run_on(now - self.last_tick);
+        }
+        self.last_tick = now;
+        self.get() > before
+    }
+
+    fn run_on(&mut self, elapsed: i64) {
+        let lone = self.stream.doubted.map(|(_, time)| time);
+        let from = Some(self.get()).filter(|time| *time != i64::MIN).or(lone.map(|time| self.behind(time)));
+        from.into_iter().for_each(|from| self.advance_to(from.saturating_add(elapsed)));
+    }
+
+    /// The input has ended for good, so every time has passed.
+    pub fn finish(&mut self) {
+        self.advance_to(i64::MAX);
+    }
+
+    /// Moves the watermark on by decree, for a pipeline that cannot hold any more.
+    pub fn advance_to(&mut self, time: i64) {
+        if time > self.get() {
+            (self.stream.watermark, self.is_unsaved) = (time, true);
+        }
+    }
+
+    fn behind(&self, time: i64) -> i64 {
+        time.saturating_sub(self.policy.disorder + 1)
+    }
+
+    fn count(&mut self) {
+        self.uncounted = 0;
+        let voters = self.stream.ballot.voters();
+        let is_crowded = (voters | self.foreseen).count_ones() > FEW;
+        if is_crowded != std::mem::replace(&mut self.is_crowded, is_crowded) {
+            self.lanes.iter_mut().for_each(|lane| lane.counted = None);
+        }
+        if is_crowded && voters.count_ones() <= FEW {
+            return;
+        }
+        let doubted = self.stream.doubted.map(|(clock, _)| clock);
+        let result = |ballot: &Ballot| if is_crowded { ballot.agreed() } else { ballot.highest(doubted) };
+        let (mut slowest, mut fastest) = (None, None);
+        for lane in &mut self.lanes {
+            let time = *lane.counted.get_or_insert_with(|| result(&lane.ballot));
+            fastest = fastest.max(time);
+            if !lane.is_idle && !lane.has_ended {
+                slowest = Some(slowest.map_or(time, |slowest: Option<i64>| slowest.min(time)));
+            }
+        }
+        // With every lane idle the fastest counts, as it would had it been the last to fall silent.
+        if let Some(time) = slowest.unwrap_or(fastest).min(result(&self.stream.ballot)) {
+            self.advance_to(self.behind(time));
+            self.stream.doubted.take_if(|_| is_crowded);
+        }
+    }
+}
+
+impl Lane {
+    #[inline]
+    fn wake(&mut self) {
+        (self.quiet_since, self.is_idle) = (None, false);
+    }
+}

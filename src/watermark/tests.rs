@@ -1,0 +1,1 @@
+//! The watermark by example.
