@@ -15,6 +15,10 @@ pub enum Counter {
     Repaired,
     /// By reason code.
     DeadLetters,
+    /// Logs that went to the late topic, by cause.
+    Late,
+    /// What event time did to stay within its limits, or left out.
+    EventTime,
 }
 
 impl Counter {
@@ -25,6 +29,8 @@ impl Counter {
             Self::Skipped => "skipped",
             Self::Repaired => "repaired",
             Self::DeadLetters => "dead_letters",
+            Self::Late => "late",
+            Self::EventTime => "event_time",
         }
     }
 }

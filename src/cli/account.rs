@@ -36,9 +36,13 @@ fn section(text: &mut String, title: &str, counts: &Counts, places: Vec<(String,
     for (place, count) in places {
         let _ = writeln!(text, "{:>11}  {place}", HumanCount(count).to_string());
     }
-    for (counter, name) in
-        [(Counter::Repaired, "repaired"), (Counter::Skipped, "passed over"), (Counter::DeadLetters, "dead letters")]
-    {
+    for (counter, name) in [
+        (Counter::Repaired, "repaired"),
+        (Counter::Skipped, "passed over"),
+        (Counter::DeadLetters, "dead letters"),
+        (Counter::Late, "late"),
+        (Counter::EventTime, "event time"),
+    ] {
         let causes: Vec<_> =
             counts.labelled(counter).iter().map(|(cause, count)| format!("{cause} {}", HumanCount(*count))).collect();
         if !causes.is_empty() {

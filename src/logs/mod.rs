@@ -1,6 +1,8 @@
 //! Validates app logs, repairs their new-user flag and splits them. Each log is read once, and ends as its outputs
 //! or as one dead letter.
 
+mod devices;
+mod event_time;
 mod first_days;
 mod layout;
 mod route;
@@ -10,10 +12,11 @@ mod tests;
 mod time;
 
 use std::borrow::Cow;
-use std::hash::BuildHasher;
 use std::ops::Range;
 
-use first_days::{FirstDays, MAX_DEVICE_BYTES};
+use devices::MAX_DEVICE_BYTES;
+use event_time::{EventTime, Gap, Seen};
+use first_days::FirstDays;
 use layout::{Field, Layout, Spans};
 use route::Route;
 pub use settings::Settings;
@@ -25,7 +28,7 @@ use crate::counts::Counter;
 use crate::json;
 use crate::merge::Stamp;
 use crate::outbox::Outbox;
-use crate::pipeline::{Pipeline, Put, UnreadableState};
+use crate::pipeline::{Pipeline, Put, Tick, UnreadableState};
 use crate::record::{MAX_RECORD_BYTES, Record};
 use crate::refusal::{Reason, Refusal};
 
@@ -40,6 +43,8 @@ pub struct Logs {
     calendar: Calendar,
     first_days: FirstDays,
     repaired: Vec<u8>,
+    event_time: Option<EventTime>,
+    gap: Gap,
 }
 
 /// A valid log.
@@ -48,6 +53,8 @@ pub struct Log {
     json: Range<usize>,
     spans: Spans,
     device: Device,
+    /// A hash of the device that is the same in every release.
+    clock: u32,
     time: i64,
     /// For a log that claims to be new: the same flag, saying that it is not.
     denial: Option<&'static str>,
@@ -81,6 +88,7 @@ impl Logs {
             Route::new(route, topic, &mut layout).map_err(|fault| fault.under(&format!("routes.{name}")))
         };
         let routes = routes.iter().map(route).collect::<Result<_, _>>()?;
+        let event_time = EventTime::new(settings, &outputs, &mut layout).map_err(|fault| fault.under("event_time"))?;
         Ok(Self {
             layout,
             device,
@@ -92,6 +100,8 @@ impl Logs {
             calendar: Calendar::new(settings.time_zone.clone()),
             first_days: FirstDays::default(),
             repaired: Vec::new(),
+            event_time,
+            gap: Gap::default(),
         })
     }
 
@@ -122,7 +132,8 @@ impl Logs {
             return Err(self.no_content());
         }
         let denial = self.is_new.and_then(raw).and_then(denial);
-        Ok(Some(Log { json: within(text), spans, device, time, denial }))
+        let clock = xxhash_rust::xxh3::xxh3_64(device.id(bytes)) as u32;
+        Ok(Some(Log { json: within(text), spans, device, clock, time, denial }))
     }
 
     fn device_id<'a>(&self, raw: Option<&'a str>) -> Result<Cow<'a, str>, Refusal> {
@@ -171,7 +182,15 @@ impl Logs {
         match written {
             Ok(()) if is_repaired => outbox.counts.one(Counter::Repaired, "is_new"),
             Ok(()) => {}
-            Err(refusal) => outbox.dead_letter(record, Self::NAME, &refusal),
+            Err(refusal) => {
+                self.event_time.iter_mut().for_each(|event_time| event_time.watermark.pass_over(log.clock));
+                return outbox.dead_letter(record, Self::NAME, &refusal);
+            }
+        }
+        let (Log { spans, clock, time, .. }, lane, arrived) = (&log, record.lane, record.timestamp);
+        match &mut self.event_time {
+            Some(on) => on.take(&Seen { text, spans, device, clock: *clock, time: *time, lane, arrived }, outbox),
+            None => self.gap.extend_to(*time),
         }
     }
 }
@@ -207,8 +226,8 @@ impl Pipeline for Logs {
         let bytes = record.value.unwrap_or_default();
         let parsed = self.validate(bytes);
         let Ok(Some(log)) = &parsed else { return (Stamp::NONE, parsed) };
-        let clock = foldhash::fast::FixedState::default().hash_one(log.device.id(bytes));
-        (Stamp::new(log.time, clock, record.timestamp), parsed)
+        self.event_time.iter_mut().for_each(|event_time| event_time.watermark.foresee(log.clock));
+        (Stamp::new(log.time, log.clock.into(), record.timestamp), parsed)
     }
 
     fn process(&mut self, record: &Record, parsed: Self::Parsed, outbox: &mut Outbox) {
@@ -220,13 +239,35 @@ impl Pipeline for Logs {
         }
     }
 
+    fn keeps_time(&self) -> bool {
+        self.event_time.is_some()
+    }
+
+    fn open(&mut self, lanes: &[String]) {
+        self.event_time.iter_mut().for_each(|event_time| event_time.open(lanes, self.gap.take()));
+    }
+
+    fn tick(&mut self, tick: Tick, outbox: &mut Outbox) -> bool {
+        self.event_time.as_mut().is_some_and(|event_time| event_time.tick(tick, outbox))
+    }
+
+    fn finish(&mut self, outbox: &mut Outbox) {
+        self.event_time.iter_mut().for_each(|event_time| event_time.finish(outbox));
+    }
+
     fn save(&mut self, put: &mut Put) {
         self.first_days.save(put);
+        self.gap.save(put);
+        self.event_time.iter_mut().for_each(|event_time| event_time.save(put));
     }
 
     fn restore(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), UnreadableState> {
         match key {
             [first_days::TAG, device @ ..] => self.first_days.restore(device, value),
+            [event_time::GAP_TAG] => self.gap.restore(value),
+            [tag, ..] if event_time::TAGS.contains(tag) => {
+                self.event_time.as_mut().map_or(Ok(()), |event_time| event_time.restore(key, value))
+            }
             _ => Err(UnreadableState),
         }
     }

@@ -23,14 +23,14 @@ enum Shape {
     Each { array: Field, path: String, element_key: Option<Key>, with: Vec<(Key, Field)> },
 }
 
-struct Key {
+pub struct Key {
     name: String,
     /// `"name":`
-    json: Vec<u8>,
+    pub json: Vec<u8>,
 }
 
 impl Key {
-    fn new(name: &str) -> Self {
+    pub fn new(name: &str) -> Self {
         let mut json = Vec::new();
         json::push_string(&mut json, name);
         json.push(b':');
@@ -55,7 +55,7 @@ impl Route {
                 );
             }
             Some(array) => {
-                let names: Vec<&str> = route.with.iter().filter_map(|path| path.0.rsplit('.').next()).collect();
+                let names: Vec<&str> = route.with.iter().map(Path::name).collect();
                 let is_taken =
                     |(index, name): &(usize, &&str)| names[..*index].contains(name) || **name == route.element_key;
                 if let Some((_, name)) = names.iter().enumerate().find(is_taken) {
@@ -103,6 +103,13 @@ impl Route {
         self.has.iter().copied().chain(self.equals.iter().map(|(field, _)| *field))
     }
 
+    /// The value that a route without `each` writes.
+    pub fn copy_whole(&self, text: &[u8], spans: &Spans, out: &mut Vec<u8>) {
+        if let Shape::Whole { dropped } = &self.shape {
+            copy_without(text, spans, dropped, out);
+        }
+    }
+
     pub fn write(&self, text: &[u8], spans: &Spans, key: &Held, draft: &mut Draft) -> Result<(), Refusal> {
         let Some(topic) = self.topic else { return Ok(()) };
         match &self.shape {
@@ -130,7 +137,7 @@ impl Route {
 }
 
 #[inline]
-fn push_member(out: &mut Vec<u8>, key: &[u8], value: &[u8]) {
+pub fn push_member(out: &mut Vec<u8>, key: &[u8], value: &[u8]) {
     out.extend_from_slice(key);
     out.extend_from_slice(value);
     out.push(b',');

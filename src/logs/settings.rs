@@ -14,6 +14,7 @@ pub struct Settings {
     pub fields: Fields,
     #[serde(default)]
     pub routes: BTreeMap<String, Route>,
+    pub event_time: super::event_time::Settings,
 }
 
 #[derive(Debug, Deserialize)]
@@ -77,10 +78,17 @@ impl TryFrom<String> for Path {
     }
 }
 
+impl Path {
+    /// Its last key.
+    pub fn name(&self) -> &str {
+        self.0.rsplit('.').next().unwrap_or_default()
+    }
+}
+
 impl Settings {
     /// Each output topic, after the key that names it.
     pub fn outputs(&self) -> impl Iterator<Item = (String, &TopicName)> {
         let routes = self.routes.iter().filter(|(_, route)| route.enabled);
-        routes.map(|(name, route)| (format!("routes.{name}.topic"), &route.topic))
+        routes.map(|(name, route)| (format!("routes.{name}.topic"), &route.topic)).chain(self.event_time.outputs())
     }
 }

@@ -10,7 +10,7 @@ use crate::json;
 use crate::refusal::{Reason, Refusal, excerpt};
 
 /// From 1973 to 5138, in milliseconds. The span is a factor of 1,000, so a time fits one unit only.
-const PLAUSIBLE: Range<i64> = 100_000_000_000..100_000_000_000_000;
+pub const PLAUSIBLE: Range<i64> = 100_000_000_000..100_000_000_000_000;
 const DAY: i64 = 86_400_000;
 
 /// Epoch milliseconds from the JSON of the field at `path`.

@@ -3,6 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Reading;
+
 pub const MAX_SEATS: usize = 64;
 /// A vote lapses after this many milliseconds of traffic, so that a crowd which has left does not hold time back.
 const RECENT: i64 = 120_000;
@@ -26,6 +28,8 @@ struct Vote {
     time: i64,
     /// The ballot's age when it was cast.
     cast: i64,
+    /// How long its record took to reach Kafka.
+    delay: Option<i64>,
 }
 
 impl Ballot {
@@ -39,14 +43,16 @@ impl Ballot {
     }
 
     #[inline]
-    pub fn cast(&mut self, clock: u32, time: i64, arrived: Option<i64>) {
+    pub fn cast(&mut self, Reading { clock, time: claimed, arrived, .. }: Reading, time: i64) {
         if arrived > self.last_arrival {
             let pause = arrived.zip(self.last_arrival).map_or(0, |(now, last)| now.saturating_sub(last));
             (self.age, self.last_arrival) = (self.age.saturating_add(pause.min(LONGEST_PAUSE)), arrived);
         }
         let seat = clock as usize & (self.seats.len() - 1);
         let own = self.seats[seat].filter(|vote| vote.clock == clock && vote.time.saturating_sub(time) <= CORRECTION);
-        self.seats[seat] = Some(Vote { clock, time: own.map_or(time, |vote| vote.time.max(time)), cast: self.age });
+        let delay = arrived.map(|arrived| arrived.saturating_sub(claimed));
+        self.seats[seat] =
+            Some(Vote { clock, time: own.map_or(time, |vote| vote.time.max(time)), cast: self.age, delay });
     }
 
     fn recent(&self) -> impl Iterator<Item = &Vote> {
@@ -55,12 +61,17 @@ impl Ballot {
 
     /// A bit for each recent clock.
     pub fn voters(&self) -> u64 {
-        self.recent().fold(0, |voters, vote| voters | bit(vote.clock))
+        self.recent().fold(0, |voters, vote| voters | voter(vote.clock))
     }
 
     /// The highest time of any clock but `doubted`.
     pub fn highest(&self, doubted: Option<u32>) -> Option<i64> {
         self.recent().filter(|vote| Some(vote.clock) != doubted).map(|vote| vote.time).max()
+    }
+
+    /// The shortest way to Kafka that any clock but those in `except` has had.
+    pub fn least_delay(&self, except: [Option<u32>; 2]) -> Option<i64> {
+        self.recent().filter(|vote| !except.contains(&Some(vote.clock))).filter_map(|vote| vote.delay).min()
     }
 
     /// The time that about a fifth of the clocks have reached, or most of them when they are only a handful.
@@ -74,6 +85,8 @@ impl Ballot {
     }
 }
 
-pub fn bit(clock: u32) -> u64 {
+/// A clock as a member of a set of 64 bits.
+#[inline]
+pub fn voter(clock: u32) -> u64 {
     1 << (clock as usize % MAX_SEATS)
 }

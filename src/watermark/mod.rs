@@ -6,14 +6,16 @@
 
 mod ballot;
 mod stored;
+mod stream;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
-use ballot::{Ballot, MAX_SEATS};
-use serde::{Deserialize, Serialize};
+use ballot::Ballot;
+pub use ballot::voter;
 pub use stored::TAG;
+use stream::Stream;
 
 use crate::pipeline::{LaneStatus, Tick};
 
@@ -59,14 +61,6 @@ pub struct Watermark {
     last_tick: i64,
 }
 
-#[derive(Deserialize, Serialize)]
-struct Stream {
-    watermark: i64,
-    ballot: Ballot,
-    /// The first clock ever heard and its first time, until something bears it out.
-    doubted: Option<(u32, i64)>,
-}
-
 struct Lane {
     name: String,
     ballot: Ballot,
@@ -83,7 +77,7 @@ impl Watermark {
     pub fn new(policy: Policy) -> Self {
         Self {
             policy,
-            stream: Stream { watermark: i64::MIN, ballot: Ballot::new(MAX_SEATS), doubted: None },
+            stream: Stream::new(),
             is_unsaved: false,
             lanes: Vec::new(),
             unclaimed: BTreeMap::new(),
@@ -115,6 +109,11 @@ impl Watermark {
         self.stream.watermark
     }
 
+    /// Where the watermark would be if no lane held it back.
+    pub fn vouched(&self) -> i64 {
+        self.result().map_or(i64::MIN, |time| self.behind(time)).max(self.get())
+    }
+
     /// Whether every lane has been caught up and silent for the idle time.
     pub fn is_idle(&self) -> bool {
         self.lanes.iter().all(|lane| lane.is_idle)
@@ -123,30 +122,29 @@ impl Watermark {
     /// Notes a clock whose record is yet to be observed, so that the first few of a crowd are not taken for all there are.
     #[inline]
     pub fn foresee(&mut self, clock: u32) {
-        self.foreseen |= ballot::bit(clock);
+        self.foreseen |= voter(clock);
+    }
+
+    /// Notes that a foreseen record will not be observed after all.
+    #[inline]
+    pub fn pass_over(&mut self, clock: u32) {
+        self.foreseen &= !voter(clock);
     }
 
     #[inline]
-    pub fn observe(&mut self, Reading { lane, clock, mut time, arrived }: Reading) {
-        self.foreseen &= !ballot::bit(clock);
-        match arrived.filter(|arrived| time.saturating_sub(self.policy.disorder) > *arrived) {
-            // A crowd outvotes it, unless it is the collector's clock that is wrong.
-            Some(arrived) if self.is_crowded => time = arrived,
-            Some(_) => return,
-            None => {}
-        }
+    pub fn observe(&mut self, reading: Reading) {
+        self.pass_over(reading.clock);
+        let Some(time) = self.believed(reading) else { return };
+        let lane = reading.lane;
         // The silence of the whole stream says nothing of one lane, and the others' records may be just behind this one.
         if self.lanes.get(lane).is_some_and(|lane| lane.is_idle) && self.is_idle() {
             self.lanes.iter_mut().for_each(Lane::wake);
         }
         let Some(lane) = self.lanes.get_mut(lane) else { return };
         lane.wake();
-        lane.ballot.cast(clock, time, arrived);
+        lane.ballot.cast(reading, time);
         (lane.counted, lane.is_unsaved, self.is_unsaved) = (None, true, true);
-        if !self.is_crowded {
-            self.weigh_doubt(clock, time);
-        }
-        self.stream.ballot.cast(clock, time, arrived);
+        self.stream.ballot.cast(reading, time);
         self.uncounted += 1;
         let leap = time.saturating_sub(self.get()).saturating_sub(self.policy.disorder);
         if !self.is_crowded || self.uncounted >= COUNT_EVERY.0 || leap > COUNT_EVERY.1 {
@@ -154,19 +152,20 @@ impl Watermark {
         }
     }
 
-    /// The very first clock has nothing to be judged by. It counts once another reaches it, or it runs on unopposed.
-    fn weigh_doubt(&mut self, clock: u32, time: i64) {
-        let (voters, disorder) = (self.stream.ballot.voters().count_ones(), self.policy.disorder);
-        let is_borne_out = |&(first, since): &(u32, i64)| match time.saturating_sub(since) {
-            lead if clock == first => lead > disorder && voters <= 2,
-            lead => lead >= -disorder,
-        };
-        if voters == 0 {
-            self.stream.doubted = Some((clock, time));
-        } else if self.stream.doubted.as_ref().is_some_and(is_borne_out) {
-            self.stream.doubted = None;
+    #[inline]
+    fn believed(&mut self, reading: Reading) -> Option<i64> {
+        if self.is_crowded {
+            // Capped, not passed over: if the whole crowd is ahead, it is the collector's clock that is wrong.
+            let is_ahead = |arrived: &i64| reading.time.saturating_sub(self.policy.disorder) > *arrived;
+            return reading.arrived.filter(is_ahead).or(Some(reading.time));
+        }
+        let doubted = self.stream.doubted;
+        let time = self.stream.judge(reading, self.policy.disorder);
+        if doubted != self.stream.doubted {
             self.lanes.iter_mut().for_each(|lane| lane.counted = None);
         }
+        self.is_unsaved = true;
+        time
     }
 
     /// Finds the idle lanes, and says whether the watermark moved.
@@ -211,32 +210,33 @@ impl Watermark {
     }
 
     fn behind(&self, time: i64) -> i64 {
-        time.saturating_sub(self.policy.disorder + 1)
+        time.saturating_sub(self.policy.disorder.saturating_add(1))
+    }
+
+    /// The time of all clocks together. A crowd has none until more than a few of it have been heard.
+    fn result(&self) -> Option<i64> {
+        let Stream { ballot, .. } = &self.stream;
+        self.stream.read(ballot, self.is_crowded).filter(|_| !self.is_crowded || ballot.voters().count_ones() > FEW)
     }
 
     fn count(&mut self) {
         self.uncounted = 0;
-        let voters = self.stream.ballot.voters();
-        let is_crowded = (voters | self.foreseen).count_ones() > FEW;
+        let is_crowded = (self.stream.ballot.voters() | self.foreseen).count_ones() > FEW;
         if is_crowded != std::mem::replace(&mut self.is_crowded, is_crowded) {
             self.lanes.iter_mut().for_each(|lane| lane.counted = None);
         }
-        if is_crowded && voters.count_ones() <= FEW {
-            return;
-        }
-        let doubted = self.stream.doubted.map(|(clock, _)| clock);
-        let result = |ballot: &Ballot| if is_crowded { ballot.agreed() } else { ballot.highest(doubted) };
+        let Some(vouched) = self.result() else { return };
         let (mut slowest, mut fastest) = (None, None);
         for lane in &mut self.lanes {
-            let time = *lane.counted.get_or_insert_with(|| result(&lane.ballot));
+            let time = *lane.counted.get_or_insert_with(|| self.stream.read(&lane.ballot, is_crowded));
             fastest = fastest.max(time);
             if !lane.is_idle && !lane.has_ended {
                 slowest = Some(slowest.map_or(time, |slowest: Option<i64>| slowest.min(time)));
             }
         }
         // With every lane idle the fastest counts, as it would had it been the last to fall silent.
-        if let Some(time) = slowest.unwrap_or(fastest).min(result(&self.stream.ballot)) {
-            self.advance_to(self.behind(time));
+        if let Some(time) = slowest.unwrap_or(fastest) {
+            self.advance_to(self.behind(time.min(vouched)));
             self.stream.doubted.take_if(|_| is_crowded);
         }
     }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod dimensions;
+mod event_time;
 mod harness;
 mod kills;
 mod safeguards;

@@ -1,0 +1,88 @@
+//! Which devices have been a visitor on each of the last few days. A day is let go whole.
+
+use std::collections::BTreeMap;
+
+use super::event::take;
+use crate::logs::devices::{Devices, MAX_DEVICE_BYTES};
+use crate::pipeline::{Put, UnreadableState};
+
+/// A key is this byte, the day and a list's number. The value is device ids, each after its length in two bytes.
+pub const TAG: u8 = b'v';
+/// A list is written again with each addition until it is this long, so that quiet hours do not leave a key a commit.
+const LIST_BYTES: usize = 2048;
+
+#[derive(Default)]
+pub struct Visitors {
+    days: BTreeMap<i32, Day>,
+    /// Days that were let go since the last save, and how many lists each has stored.
+    expired: Vec<(i32, u32)>,
+}
+
+#[derive(Default)]
+struct Day {
+    devices: Devices<0>,
+    /// How many lists have been stored.
+    stored: u32,
+    /// The lists that have changed, then the one that is still growing. The first has the number `first`.
+    lists: Vec<Vec<u8>>,
+    first: u32,
+    is_unsaved: bool,
+}
+
+fn key(day: i32, list: u32) -> Vec<u8> {
+    [&[TAG][..], &day.to_be_bytes(), &list.to_be_bytes()].concat()
+}
+
+impl Visitors {
+    /// Says whether this is the device's first visit of the day.
+    pub fn admit(&mut self, day: i32, device: &[u8]) -> bool {
+        let day = self.days.entry(day).or_default();
+        if day.devices.find(device).is_some() {
+            return false;
+        }
+        day.devices.add(device);
+        let mut list = day.lists.pop_if(|list| list.len() < LIST_BYTES).unwrap_or_default();
+        list.extend_from_slice(&(device.len() as u16).to_be_bytes());
+        list.extend_from_slice(device);
+        day.lists.push(list);
+        day.is_unsaved = true;
+        true
+    }
+
+    pub fn expire_before(&mut self, oldest: i32) {
+        while let Some(day) = self.days.first_entry().filter(|day| *day.key() < oldest) {
+            self.expired.push((*day.key(), day.remove().stored));
+        }
+    }
+
+    pub fn save(&mut self, put: &mut Put) {
+        for (day, lists) in self.expired.drain(..) {
+            (0..lists).for_each(|list| put(&key(day, list), None));
+        }
+        for (&number, day) in self.days.iter_mut().filter(|(_, day)| day.is_unsaved) {
+            (day.first..).zip(&day.lists).for_each(|(list, ids)| put(&key(number, list), Some(ids)));
+            day.stored = day.first + day.lists.len() as u32;
+            day.lists = Vec::from_iter(day.lists.pop_if(|list| list.len() < LIST_BYTES));
+            (day.first, day.is_unsaved) = (day.stored - day.lists.len() as u32, false);
+        }
+    }
+
+    pub fn restore(&mut self, mut key: &[u8], value: Option<&[u8]>) -> Result<(), UnreadableState> {
+        let number = i32::from_be_bytes(take(&mut key).ok_or(UnreadableState)?);
+        let list = u32::from_be_bytes(key.try_into().map_err(|_| UnreadableState)?);
+        let Some(mut ids) = value else {
+            self.days.remove(&number);
+            return Ok(());
+        };
+        let day = self.days.entry(number).or_default();
+        day.stored = day.stored.max(list.checked_add(1).ok_or(UnreadableState)?);
+        day.first = day.stored;
+        while !ids.is_empty() {
+            let length = take(&mut ids).map(u16::from_be_bytes).map(usize::from);
+            let id = length.filter(|length| *length <= MAX_DEVICE_BYTES).and_then(|length| ids.split_off(..length));
+            let id = id.ok_or(UnreadableState)?;
+            day.devices.find(id).unwrap_or_else(|| day.devices.add(id));
+        }
+        Ok(())
+    }
+}
