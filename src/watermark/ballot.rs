@@ -12,12 +12,16 @@ const RECENT: i64 = 120_000;
 const LONGEST_PAUSE: i64 = 20_000;
 /// A clock that steps back by more than this was corrected. A smaller step is disorder.
 const CORRECTION: i64 = 60_000;
+/// A lane's first three clocks speak for it only once they have run this long: they may all be wrong.
+const PROBATION: u64 = 5_000;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Ballot {
     seats: Vec<Option<Vote>>,
     /// Milliseconds of traffic so far, by Kafka's timestamps.
     age: i64,
+    /// The time of the first vote ever.
+    began: Option<i64>,
     #[serde(skip)]
     last_arrival: Option<i64>,
 }
@@ -35,7 +39,7 @@ struct Vote {
 impl Ballot {
     /// `seats` is a power of two.
     pub fn new(seats: usize) -> Self {
-        Self { seats: vec![None; seats], age: 0, last_arrival: None }
+        Self { seats: vec![None; seats], age: 0, began: None, last_arrival: None }
     }
 
     pub fn is_sound(&self) -> bool {
@@ -48,6 +52,7 @@ impl Ballot {
             let pause = arrived.zip(self.last_arrival).map_or(0, |(now, last)| now.saturating_sub(last));
             (self.age, self.last_arrival) = (self.age.saturating_add(pause.min(LONGEST_PAUSE)), arrived);
         }
+        self.began.get_or_insert(time);
         let seat = clock as usize & (self.seats.len() - 1);
         let own = self.seats[seat].filter(|vote| vote.clock == clock && vote.time.saturating_sub(time) <= CORRECTION);
         let delay = arrived.map(|arrived| arrived.saturating_sub(claimed));
@@ -81,7 +86,8 @@ impl Ballot {
             (*time, count) = (vote.time, count + 1);
         }
         let quorum = (3 + count / 7).min(count / 2 + 1);
-        Some(*times[..count].select_nth_unstable(count.checked_sub(quorum)?).1)
+        let time = *times[..count].select_nth_unstable(count.checked_sub(quorum)?).1;
+        (count > 3 || self.began.is_none_or(|began| time.abs_diff(began) > PROBATION)).then_some(time)
     }
 }
 

@@ -48,10 +48,11 @@ impl Stream {
                 return None;
             }
         }
-        self.weigh_doubt(clock, time, disorder);
         // A clock that runs ahead looks like a faster way to Kafka than anyone else has.
         let delay = self.ballot.least_delay([Some(clock), self.doubted_clock()]).filter(|delay| *delay <= LIVE);
-        Some(arrived.zip(delay).map_or(time, |(arrived, delay)| time.min(arrived.saturating_sub(delay))))
+        let time = arrived.zip(delay).map_or(time, |(arrived, delay)| time.min(arrived.saturating_sub(delay)));
+        self.weigh_doubt(clock, time, disorder);
+        Some(time)
     }
 
     /// The very first clock has nothing to be judged by. It counts once another reaches it, or it runs on unopposed.

@@ -54,6 +54,8 @@ pub struct Coverage {
     windows_after: Option<i64>,
     /// Whether those times may still come from a wrong clock.
     is_unchecked: bool,
+    /// The first day whose visitors are all still known. Keeping more days does not bring back earlier ones.
+    first_day: Option<i32>,
     #[serde(skip)]
     sample: Vec<i64>,
     #[serde(skip)]
@@ -83,6 +85,16 @@ impl Coverage {
             (self.bounces_after, self.windows_after) = (self.bounces_after.min(limit), self.windows_after.min(limit));
             (self.is_unchecked, self.is_unsaved) = (false, true);
         }
+    }
+
+    pub fn forget_days_before(&mut self, day: i32) {
+        if Some(day) > self.first_day {
+            (self.first_day, self.is_unsaved) = (Some(day), true);
+        }
+    }
+
+    pub fn has_day(&self, day: i32) -> bool {
+        Some(day) >= self.first_day
     }
 
     pub fn has_bounce_at(&self, time: i64) -> bool {

@@ -22,8 +22,6 @@ pub struct Results {
     timeout: i64,
     days: i32,
     calendar: Calendar,
-    /// The first day whose visitors are still known.
-    oldest_day: i32,
     /// The watermark up to which all is done.
     reached: i64,
 }
@@ -43,7 +41,6 @@ impl Results {
             timeout: bounces.timeout.millis(),
             days: visitors.days.get().try_into().unwrap_or(i32::MAX),
             calendar,
-            oldest_day: i32::MIN,
             reached: i64::MIN,
         }
     }
@@ -81,8 +78,9 @@ impl Results {
     pub fn resume(&mut self, watermark: i64) {
         self.reached = watermark;
         let today = self.calendar.day(watermark.clamp(PLAUSIBLE.start, PLAUSIBLE.end));
-        self.oldest_day = today.saturating_sub(self.days - 1);
-        self.visitors.expire_before(self.oldest_day);
+        let oldest = today.saturating_sub(self.days - 1);
+        self.coverage.forget_days_before(oldest);
+        self.visitors.expire_before(oldest);
     }
 
     #[inline]
@@ -109,7 +107,7 @@ impl Results {
     /// Writes an entry if it is its device's first of a day that is still known, and says whether it was.
     pub fn visit(&mut self, time: i64, entry: &Parts, outbox: &mut Outbox) -> bool {
         let day = self.calendar.day(time);
-        let is_first = day >= self.oldest_day && self.visitors.admit(day, entry.device);
+        let is_first = self.coverage.has_day(day) && self.visitors.admit(day, entry.device);
         if let Some(topic) = self.visitor_topic.filter(|_| is_first) {
             write(topic, entry.device, entry.page, outbox);
         }

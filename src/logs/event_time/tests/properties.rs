@@ -72,7 +72,7 @@ fn partitions_commits_restarts_and_backlogs_change_no_result() {
 
 #[test]
 fn wrong_clocks_make_nobody_else_late() {
-    for seed in 0..10 {
+    for seed in 20..30 {
         let random = &mut Rng::with_seed(seed);
         let mut logs = traffic(random, 400, 1500, 60);
         let first = logs[0].1["common"]["mid"].clone();
@@ -84,9 +84,9 @@ fn wrong_clocks_make_nobody_else_late() {
             }
         }
         let lanes = [1, 4][seed as usize % 2];
-        for run in [live(&logs, lanes, 5000, random), backlog(&logs, lanes, random)] {
+        for (mode, run) in [("live", live(&logs, lanes, 5000, random)), ("backlog", backlog(&logs, lanes, random))] {
             let late = run.values(LATE);
-            assert!(late.iter().all(|log| wrong.contains(&log["common"]["mid"])), "seed {seed}");
+            assert_eq!(late.iter().find(|log| !wrong.contains(&log["common"]["mid"])), None, "{mode}, seed {seed}");
             assert_eq!(run.count(Counter::Late, "ahead"), late.len() as u64, "seed {seed}");
             assert!(!late.is_empty(), "seed {seed}");
             let counted: Vec<_> = logs.iter().filter(|(_, log)| !late.contains(log)).cloned().collect();

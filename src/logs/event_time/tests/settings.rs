@@ -50,6 +50,13 @@ fn a_new_window_size_begins_with_a_whole_window() {
 }
 
 #[test]
+fn keeping_more_days_makes_no_second_visitor_on_a_day_that_was_let_go() {
+    let mut run = Run::new("logs.event_time.visitors.days = 1");
+    run.feed([entry("A", 0), page("B", 2 * DAY)]).restart_with("").feed([entry("A", 5)]).finish();
+    assert_eq!(run.names(VISITORS), ["A@0"]);
+}
+
+#[test]
 fn each_output_can_be_turned_off_and_windows_still_count_it() {
     let mut run = Run::new("[logs.event_time]\nvisitors.enabled = false\nbounces.enabled = false");
     run.feed([entry("A", 0)]).finish();
