@@ -13,6 +13,8 @@ pub enum Counter {
     Skipped,
     /// By what was repaired.
     Repaired,
+    /// By look-up table.
+    LookupMisses,
     /// By reason code.
     DeadLetters,
     /// Logs that went to the late topic, by cause.
@@ -28,6 +30,7 @@ impl Counter {
             Self::Written => "written",
             Self::Skipped => "skipped",
             Self::Repaired => "repaired",
+            Self::LookupMisses => "lookup_misses",
             Self::DeadLetters => "dead_letters",
             Self::Late => "late",
             Self::EventTime => "event_time",

@@ -14,6 +14,7 @@ mod error;
 mod expression;
 mod facts;
 pub mod failure;
+mod fill_files;
 mod json;
 mod kafka;
 mod logs;

@@ -30,6 +30,16 @@ pub enum LaneStatus {
     Ended,
 }
 
+/// Whether a pipeline can take more records.
+#[derive(Debug, PartialEq)]
+pub enum Pace {
+    Go,
+    /// It would rather wait for ticks. A replay, whose lanes never turn idle, reads on.
+    Pause,
+    /// Going on needs a person, for this cause.
+    Stop(String),
+}
+
 pub trait Pipeline {
     const NAME: &str;
     /// What `parse` learns of a record, so that `process` need not read it again.
@@ -50,6 +60,10 @@ pub trait Pipeline {
 
     /// Begins a life, after `restore` and before any record. A lane's name lasts; its number holds for this life only.
     fn open(&mut self, _lanes: &[String]) {}
+
+    fn pace(&self) -> Pace {
+        Pace::Go
+    }
 
     /// Called every few seconds, and when a file ends. Says whether state changed; that and any outputs are committed.
     fn tick(&mut self, _tick: Tick, _outbox: &mut Outbox) -> bool {

@@ -24,6 +24,10 @@ pub enum Reason {
     MissingValue,
     BadExpression,
     RefusedByDatabase,
+    Unmatched,
+    TooLate,
+    EmptyLookup,
+    BadRule,
 }
 
 impl Reason {
@@ -51,6 +55,10 @@ impl Reason {
             Self::MissingValue => "missing_value",
             Self::BadExpression => "bad_expression",
             Self::RefusedByDatabase => "refused_by_database",
+            Self::Unmatched => "unmatched",
+            Self::TooLate => "too_late",
+            Self::EmptyLookup => "empty_lookup",
+            Self::BadRule => "bad_rule",
         }
     }
 }

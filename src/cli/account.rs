@@ -39,9 +39,10 @@ fn section(text: &mut String, title: &str, counts: &Counts, places: Vec<(String,
     for (counter, name) in [
         (Counter::Repaired, "repaired"),
         (Counter::Skipped, "passed over"),
-        (Counter::DeadLetters, "dead letters"),
         (Counter::Late, "late"),
         (Counter::EventTime, "event time"),
+        (Counter::LookupMisses, "look-up misses"),
+        (Counter::DeadLetters, "dead letters"),
     ] {
         let causes: Vec<_> =
             counts.labelled(counter).iter().map(|(cause, count)| format!("{cause} {}", HumanCount(*count))).collect();

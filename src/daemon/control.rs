@@ -30,6 +30,7 @@ pub struct Control {
     pub pipeline: &'static str,
     until_caught_up: bool,
     is_stopping: AtomicBool,
+    has_new_rules: AtomicBool,
     shared: Mutex<Shared>,
 }
 
@@ -47,6 +48,7 @@ impl Control {
             pipeline,
             until_caught_up,
             is_stopping: false.into(),
+            has_new_rules: false.into(),
             shared: Shared { accepted, ..Shared::default() }.into(),
         }
     }
@@ -65,6 +67,15 @@ impl Control {
 
     pub fn is_stopping(&self) -> bool {
         self.is_stopping.load(Ordering::Relaxed)
+    }
+
+    pub fn announce_new_rules(&self) {
+        self.has_new_rules.store(true, Ordering::Release);
+    }
+
+    /// Whether new rules have been announced since the last call.
+    pub fn take_new_rules(&self) -> bool {
+        self.has_new_rules.swap(false, Ordering::AcqRel)
     }
 
     pub fn accepted(&self) -> Accepted {

@@ -3,6 +3,7 @@
 mod admin;
 mod control;
 mod dimensions;
+mod facts;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,7 +50,7 @@ pub async fn run(settings: Settings, options: Options) -> Result<(), Error> {
     let settings = Arc::new(settings);
     let has_rules = |part: &Part| match part {
         Part::Logs => settings.logs.outputs().next().is_some(),
-        Part::Facts => settings.facts.outputs().next().is_some(),
+        Part::Facts => settings.facts.outputs().next().is_some() || settings.postgres.url.is_some(),
         Part::Dimensions => true,
     };
     let parts: Vec<Part> = [Part::Logs, Part::Facts, Part::Dimensions]
@@ -78,7 +79,8 @@ pub async fn run(settings: Settings, options: Options) -> Result<(), Error> {
         let control = Arc::new(Control::new(name, options.until_caught_up, options.accepted));
         let (settings, own, running, runtime) = (settings.clone(), control.clone(), running.clone(), Handle::current());
         let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
-            own.supervise(|| life(part, &settings, &own, &runtime));
+            let mut given = None;
+            own.supervise(|| life(part, &mut given, &settings, &own, &runtime));
             drop(running);
         });
         threads.push(thread.map_err(|error| Error::Io(format!("cannot start a thread: {error}")))?);
@@ -111,16 +113,19 @@ pub async fn run(settings: Settings, options: Options) -> Result<(), Error> {
         .map_or(Ok(()), |causes| Err(Failure::NeedsPerson(causes).into()))
 }
 
-fn life(part: Part, settings: &Settings, control: &Control, runtime: &Handle) -> Result<Ending, Failure> {
+fn life(
+    part: Part,
+    given: &mut Option<facts::Given>,
+    settings: &Settings,
+    control: &Arc<Control>,
+    runtime: &Handle,
+) -> Result<Ending, Failure> {
     let misconfigured = |fault: Fault| Failure::NeedsPerson(fault.to_string());
     match part {
         Part::Logs => {
             Task::start(settings, control, &settings.logs.topics, Logs::new(settings).map_err(misconfigured)?)?.run()
         }
-        Part::Facts => {
-            Task::start(settings, control, &settings.changes.topics, Facts::new(settings).map_err(misconfigured)?)?
-                .run()
-        }
+        Part::Facts => facts::run(given, settings, control, runtime),
         Part::Dimensions => dimensions::run(settings, control, runtime),
     }
 }

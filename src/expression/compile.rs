@@ -1,6 +1,7 @@
 //! Turns parsed SQL into a [`Node`], and refuses whatever it would otherwise have to ignore or guess at.
 
 use sqlparser::ast::{BinaryOperator, CaseWhen, DataType, Expr, Ident, InTarget, TrimWhereField, UnaryOperator};
+use sqlparser::tokenizer::Location;
 
 use super::compare::Comparison;
 use super::fault::{Fault, unsupported};
@@ -11,15 +12,17 @@ use super::{Column, literal, number};
 pub struct Compiler<'q> {
     qualifiers: &'q [&'q str],
     columns: Vec<Column>,
+    /// Where each column first appears.
+    places: Vec<Location>,
 }
 
 impl<'q> Compiler<'q> {
     pub fn new(qualifiers: &'q [&'q str]) -> Self {
-        Self { qualifiers, columns: Vec::new() }
+        Self { qualifiers, columns: Vec::new(), places: Vec::new() }
     }
 
-    pub fn into_columns(self) -> Vec<Column> {
-        self.columns
+    pub fn into_columns(self) -> (Vec<Column>, Vec<Location>) {
+        (self.columns, self.places)
     }
 
     pub fn condition(&mut self, syntax: &Expr) -> Result<Node, Fault> {
@@ -106,6 +109,7 @@ impl<'q> Compiler<'q> {
         let index = self.columns.iter().position(|known| *known == column).unwrap_or(self.columns.len());
         if index == self.columns.len() {
             self.columns.push(column);
+            self.places.extend(parts.last().map(|name| name.span.start));
         }
         Ok(Node::Column(index))
     }

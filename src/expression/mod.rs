@@ -6,6 +6,7 @@ mod cast;
 mod compare;
 mod compile;
 mod date_format;
+mod equalities;
 mod evaluate;
 mod fault;
 mod function;
@@ -20,6 +21,8 @@ mod time;
 mod tree;
 
 use jiff::tz::TimeZone;
+use sqlparser::ast::Expr;
+use sqlparser::tokenizer::Location;
 
 use self::compile::Compiler;
 use self::evaluate::Row;
@@ -32,6 +35,7 @@ use crate::value::Value;
 pub struct Expression {
     source: Box<str>,
     columns: Vec<Column>,
+    places: Vec<Location>,
     root: Node,
 }
 
@@ -43,7 +47,7 @@ pub struct Column {
 }
 
 /// A value, NULL, or the reason why there is neither.
-type Outcome<'a> = Result<Option<Value<'a>>, Refusal>;
+pub type Outcome<'a> = Result<Option<Value<'a>>, Refusal>;
 
 impl Expression {
     /// `qualifiers` are those allowed here. They match in any case and come back as this list spells them.
@@ -60,12 +64,30 @@ impl Expression {
     fn build(
         source: &str,
         qualifiers: &[&str],
-        compile: fn(&mut Compiler, &sqlparser::ast::Expr) -> Result<Node, Fault>,
+        compile: fn(&mut Compiler, &Expr) -> Result<Node, Fault>,
     ) -> Result<Self, String> {
         let mut compiler = Compiler::new(qualifiers);
         let root = syntax::parse(source).and_then(|syntax| compile(&mut compiler, &syntax));
-        let root = root.map_err(|fault| fault.render(source))?;
-        Ok(Self { source: source.into(), columns: compiler.into_columns(), root })
+        Ok(Self::compiled(source, root.map_err(|fault| fault.render(source))?, compiler))
+    }
+
+    fn compiled(source: &str, root: Node, compiler: Compiler) -> Self {
+        let (columns, places) = compiler.into_columns();
+        Self { source: source.into(), columns, places, root }
+    }
+
+    /// Whether it is nothing but a column.
+    pub fn is_column(&self) -> bool {
+        matches!(self.root, Node::Column(_))
+    }
+
+    /// The error for one of [`Self::columns`] that its row does not have, ready to print.
+    pub fn unknown_column(&self, index: usize, known: &[String]) -> String {
+        let name = &self.columns[index].name;
+        Fault::at(self.places[index], format!("unknown column {name:?}"))
+            .remedy(format!("the columns here are {}", known.join(", ")))
+            .suggest(name, known.iter().map(String::as_str))
+            .render(&self.source)
     }
 
     pub fn source(&self) -> &str {

@@ -1,95 +1,254 @@
-//! Routes changes of business tables to fact topics. A change that one rule cannot use is that rule's dead letter,
-//! and the other rules still see it.
+//! Turns changes of business tables into fact topics. Each fact is written once and is final. A change that one rule
+//! cannot use is that rule's dead letter, and the other rules still see it.
 
+mod cells;
+mod clock;
+mod emit;
+mod history;
+mod intake;
+mod joiner;
+mod ledger;
+mod letters;
+mod lookup;
+mod original;
+mod output;
+mod release;
+mod resends;
 mod rule;
+mod rulebook;
+mod selection;
 mod settings;
+mod term;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
-use rule::Rule;
+use std::rc::Rc;
+
+use clock::Clock;
+use intake::{Intake, Listener};
+use joiner::Joiner;
+use ledger::Ledger;
+use lookup::LookupTable;
+use release::Rereader;
+use resends::Resends;
+pub use rulebook::{RefusedRow, RuleRow};
 pub use settings::Settings;
 
-use crate::changes::{Change, Decoded, Decoder};
+use crate::changes::{Decoded, Decoder, Operation};
 use crate::config::{self, Fault};
 use crate::counts::Counter;
 use crate::merge::Stamp;
 use crate::outbox::Outbox;
-use crate::pipeline::{Pipeline, Put, UnreadableState};
+use crate::pipeline::{Pace, Pipeline, Put, Tick, UnreadableState};
 use crate::record::Record;
 use crate::sources::Router;
+use crate::watermark;
+
+/// Rows for a look-up table from outside the topic, each a JSON object.
+pub struct Fill {
+    pub lookup: String,
+    /// The file or table, for messages.
+    pub place: String,
+    pub rows: Vec<String>,
+}
 
 pub struct Facts {
-    /// Each writes the output of the same index.
-    rules: Vec<Rule>,
+    joiner: Joiner,
+    refused_rows: Vec<RefusedRow>,
+    /// In the order of the router's patterns.
+    listeners: Vec<Listener>,
     router: Router,
     decoder: Decoder,
+    rereader: Rereader,
+    resends: Resends,
+    clock: Clock,
+    ledger: Ledger,
+    fills: Rc<[Fill]>,
+    state_bytes: usize,
+    max_state_mib: usize,
+    /// Why it could not be opened.
+    fault: Option<String>,
 }
 
 impl Facts {
+    /// With the rules of the config alone.
     pub fn new(settings: &config::Settings) -> Result<Self, Fault> {
-        let enabled = || settings.facts.rules.iter().filter(|(_, rule)| rule.enabled);
-        let rules = enabled().map(|(topic, rule)| {
-            Rule::new(topic, rule, &settings.time_zone).map_err(|fault| fault.under(&format!("rules.{topic}")))
-        });
-        let router = Router::new(enabled().map(|(_, rule)| rule.source.clone()));
-        Ok(Self { rules: rules.collect::<Result<_, _>>()?, router, decoder: Decoder::default() })
+        Self::with(settings, &[], Rc::default())
     }
 
-    /// Says whether the rule wanted any of the changes. They share one dead letter, which holds them all.
-    fn apply(&self, index: usize, changes: &[Change], record: &Record, outbox: &mut Outbox) -> bool {
-        let (rule, mut is_wanted, mut refused) = (&self.rules[index], false, None);
-        for change in changes {
-            let written = outbox.all_or_nothing(|draft| {
-                if !rule.wants(change)? {
-                    return Ok(());
-                }
-                is_wanted = true;
-                let (key, source) =
-                    (draft.hold(rule.key(change)?.as_bytes()), draft.hold(record.origin.to_string().as_bytes()));
-                draft.write(index, &key, &source, |out| rule.write(change, change.time.or(record.timestamp), out))
-            });
-            refused = refused.or(written.err());
+    pub fn with(settings: &config::Settings, rows: &[RuleRow], fills: Rc<[Fill]>) -> Result<Self, Fault> {
+        let facts = &settings.facts;
+        for (key, limit) in [("max_state_mib", facts.max_state_mib), ("remember_changes", facts.remember_changes)] {
+            if limit == 0 {
+                return Err(Fault::new(key, "it must be at least 1"));
+            }
         }
-        refused.iter().for_each(|refusal| outbox.dead_letter(record, &rule.topic, refusal));
-        is_wanted || refused.is_some()
+        let (rules, refused_rows) = rulebook::compile(settings, rows)?;
+        let lookups = facts.used_lookups().map(|(name, table)| {
+            LookupTable::new(name, table, settings).map_err(|fault| fault.under(&format!("lookups.{name}")))
+        });
+        let (rereader, joiner) = (Rereader::new(&rules), Joiner::new(rules, lookups.collect::<Result<_, _>>()?));
+        let (listeners, patterns): (_, Vec<_>) = intake::listeners(&joiner, &refused_rows).into_iter().unzip();
+        Ok(Self {
+            joiner,
+            refused_rows,
+            listeners,
+            router: Router::new(patterns),
+            decoder: Decoder::default(),
+            rereader,
+            resends: Resends::new(facts.remember_changes as usize),
+            clock: Clock::new(facts),
+            ledger: Ledger::default(),
+            fills,
+            state_bytes: 0,
+            max_state_mib: facts.max_state_mib as usize,
+            fault: None,
+        })
+    }
+
+    pub fn refused_rows(&self) -> &[RefusedRow] {
+        &self.refused_rows
+    }
+
+    fn load(&mut self) -> Result<(), String> {
+        let restored = self.ledger.assemble().and_then(|mut records| {
+            self.resends.restore(&mut records)?;
+            self.joiner.restore(records)
+        });
+        restored.map_err(
+            |_| "the facts' state topic has a record that terrace did not write; nothing else may write to it",
+        )?;
+        for Fill { lookup, place, rows } in &*std::mem::take(&mut self.fills) {
+            let Some(table) = self.joiner.lookups.iter_mut().find(|table| table.name == *lookup) else { continue };
+            for (row, number) in rows.iter().zip(1..).filter(|(row, _)| !row.is_empty()) {
+                table.fill(row).map_err(|refusal| {
+                    format!("cannot fill the look-up table {lookup} from row {number} of {place}: {}", refusal.message)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, time: i64, outbox: &mut Outbox) {
+        self.joiner.report_orphans(outbox);
+        if time > self.joiner.progress.watermark {
+            self.joiner.advance(time, &mut self.rereader, outbox);
+            self.state_bytes = self.joiner.bytes();
+        }
     }
 }
 
 impl Pipeline for Facts {
     const NAME: &str = "facts";
-    type Parsed = ();
+    /// The decoded changes borrow from the record, so only a record that no rule reads is done with: this is its time.
+    type Parsed = Option<Option<i64>>;
 
     fn outputs(&self) -> Vec<&str> {
-        self.rules.iter().map(|rule| &*rule.topic).collect()
+        self.joiner.rules.iter().map(|rule| &*rule.topic).collect()
     }
 
-    fn parse(&mut self, record: &Record) -> (Stamp, ()) {
-        (Stamp::of_arrival(record.timestamp), ())
+    fn parse(&mut self, record: &Record) -> (Stamp, Self::Parsed) {
+        let mut is_wanted = true;
+        let only_header = |table: &_| {
+            is_wanted = !self.router.route(table).is_empty();
+            false
+        };
+        let Ok(Decoded::OtherTable { time }) =
+            self.decoder.decode(record.value, record.origin.implied_table(), only_header)
+        else {
+            return (Stamp::NONE, None);
+        };
+        (Stamp::of_arrival(time), (!is_wanted).then_some(time))
     }
 
-    fn process(&mut self, record: &Record, (): (), outbox: &mut Outbox) {
+    fn process(&mut self, record: &Record, parsed: Self::Parsed, outbox: &mut Outbox) {
         outbox.counts.one(Counter::Read, "");
-        let mut rules = None;
-        let wanted = |table: &_| !rules.insert(self.router.route(table)).is_empty();
-        match self.decoder.decode(record.value, record.origin.implied_table(), wanted) {
-            Ok(Decoded::Changes(changes)) => {
-                let wanting = rules
-                    .iter()
-                    .flat_map(|rules| rules.iter())
-                    .filter(|&&rule| self.apply(rule, &changes, record, outbox));
-                if wanting.count() == 0 {
-                    outbox.counts.one(Counter::Skipped, "filtered");
+        let mut routed = None;
+        let wanted = |table: &_| !routed.insert((self.router.route(table), intake::table_hash(table))).0.is_empty();
+        let decoded = match parsed {
+            Some(time) => Ok(Decoded::OtherTable { time }),
+            None => self.decoder.decode(record.value, record.origin.implied_table(), wanted),
+        };
+        let mut time = None;
+        match (decoded, routed) {
+            (Ok(Decoded::Changes(changes)), Some((routed, table))) => {
+                let Self { joiner, resends, refused_rows, listeners, .. } = self;
+                let intake = Intake { joiner, resends, refused_rows, record, table, outbox };
+                intake.take(&changes, routed.iter().map(|&index| listeners[index]));
+                self.state_bytes = self.joiner.bytes();
+                match changes.last().filter(|change| change.operation != Operation::Snapshot) {
+                    Some(live) => time = live.time.or(record.timestamp),
+                    None => self.clock.hear_snapshot(),
                 }
             }
-            Ok(Decoded::OtherTable { .. }) => outbox.counts.one(Counter::Skipped, "other_table"),
-            Ok(Decoded::Skipped(what)) => outbox.counts.one(Counter::Skipped, what),
-            Err(refusal) => outbox.dead_letter(record, Self::NAME, &refusal),
+            (Ok(Decoded::OtherTable { time: other }), _) => {
+                outbox.counts.one(Counter::Skipped, "other_table");
+                time = other;
+            }
+            (Ok(Decoded::Changes(_)), None) => outbox.counts.one(Counter::Skipped, "other_table"),
+            (Ok(Decoded::Skipped(what)), _) => outbox.counts.one(Counter::Skipped, what),
+            (Err(refusal), _) => outbox.dead_letter(record, Self::NAME, &refusal),
+        }
+        if let Some(time) = time {
+            self.clock.observe(record, time, self.state_bytes);
+            self.advance(self.clock.reached(), outbox);
         }
     }
 
-    fn save(&mut self, _: &mut Put) {}
+    fn keeps_time(&self) -> bool {
+        !self.joiner.orphans.is_empty() || self.state_bytes > 0 || self.joiner.rules.iter().any(rule::Rule::waits)
+    }
 
-    fn restore(&mut self, _: &[u8], _: Option<&[u8]>) -> Result<(), UnreadableState> {
-        Err(UnreadableState)
+    fn open(&mut self, lanes: &[String]) {
+        self.fault = self.load().err();
+        self.state_bytes = self.joiner.bytes();
+        self.clock.open(lanes, self.state_bytes);
+    }
+
+    fn pace(&self) -> Pace {
+        match &self.fault {
+            Some(fault) => Pace::Stop(fault.clone()),
+            None if self.state_bytes >> 20 >= self.max_state_mib => Pace::Stop(format!(
+                "the waiting rows and look-up tables of the facts have reached facts.max_state_mib = {}; nothing has been \
+                 dropped, so raise it or shorten the joins' intervals, and start again",
+                self.max_state_mib
+            )),
+            None if self.clock.is_paused() => Pace::Pause,
+            None => Pace::Go,
+        }
+    }
+
+    fn tick(&mut self, tick: Tick, outbox: &mut Outbox) -> bool {
+        let before = (self.clock.watermark.get(), self.joiner.progress.clone());
+        let is_silent = self.clock.tick(tick, self.state_bytes);
+        self.advance(self.clock.reached(), outbox);
+        if is_silent {
+            self.joiner.flush(&mut self.rereader, outbox);
+        }
+        before.0 != self.clock.watermark.get() || before.1 != self.joiner.progress
+    }
+
+    fn finish(&mut self, outbox: &mut Outbox) {
+        self.advance(i64::MAX, outbox);
+    }
+
+    fn save(&mut self, put: &mut Put) {
+        // What was restored only in part must not replace the whole.
+        if self.fault.is_none() {
+            self.clock.watermark.save(put);
+            let mut writer = self.ledger.writer(put);
+            self.resends.save(&mut writer);
+            self.joiner.save(&mut writer);
+        }
+    }
+
+    fn restore(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), UnreadableState> {
+        match key {
+            [watermark::TAG, name @ ..] => self.clock.watermark.restore(name, value)?,
+            _ if Resends::owns(key) || Joiner::owns(key) => self.ledger.restore(key, value),
+            _ => return Err(UnreadableState),
+        }
+        Ok(())
     }
 }

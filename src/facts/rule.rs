@@ -1,122 +1,179 @@
-//! One fact rule: which changes it wants, and the row that it makes of each.
+//! One checked fact rule: the changes that drive it, what it joins and looks up, and the rows that it makes.
 
-use jiff::tz::TimeZone;
-
+use super::output::Output;
+use super::selection::Selection;
 use super::settings;
-use crate::changes::{Change, Declared, Field, Operation, Reading};
-use crate::config::Fault;
-use crate::expression::{Column, Expression};
-use crate::json;
-use crate::refusal::{Reason, Refusal};
-use crate::value::{Kind, Value};
-
-const QUALIFIERS: [&str; 2] = ["new", "old"];
-const TIME: &str = "ts";
+use super::term::{Alias, BUILT_IN, Scope, Term};
+use crate::config::{self, Fault, Period};
+use crate::expression::Expression;
 
 pub struct Rule {
     pub topic: String,
-    operations: Vec<Operation>,
-    filter: Option<Expression>,
-    columns: Option<Vec<String>>,
-    computed: Vec<(String, Expression)>,
-    key: Vec<String>,
-    zone: TimeZone,
+    pub selection: Selection,
+    pub joins: Vec<Join>,
+    pub lookups: Vec<Lookup>,
+    pub output: Output,
+    /// How far past a driving change the watermark must be before all that it can join has arrived.
+    pub delay: i64,
+}
+
+pub struct Join {
+    pub name: String,
+    pub side: Side,
+    /// Of the driving change.
+    pub own_key: Vec<Term>,
+    /// Of the joined row.
+    pub side_key: Vec<Expression>,
+    pub kept: Vec<String>,
+    /// How many milliseconds the joined row may precede and follow the driving change.
+    pub before: i64,
+    pub after: i64,
+    pub is_optional: bool,
+    pub reports_unused: bool,
+}
+
+pub enum Side {
+    Table(Box<Selection>),
+    /// The index of an earlier rule.
+    Fact(usize),
+}
+
+pub struct Lookup {
+    /// Among the look-up tables in use.
+    pub table: usize,
+    pub key: Vec<Term>,
 }
 
 impl Rule {
-    pub fn new(topic: &str, rule: &settings::Rule, zone: &TimeZone) -> Result<Self, Fault> {
-        let filter = rule.filter.as_ref().map(|filter| Expression::parse_condition(filter, &QUALIFIERS));
-        let compute = |(name, source): (&String, &String)| {
-            let expression =
-                Expression::parse(source, &QUALIFIERS).map_err(|fault| Fault::new(format!("compute.{name}"), fault))?;
-            Ok((name.clone(), expression))
+    /// `earlier` holds the rules whose facts it joins.
+    pub fn new(
+        topic: &str,
+        rule: &settings::Rule,
+        earlier: &[Self],
+        settings: &config::Settings,
+    ) -> Result<Self, Fault> {
+        let selection = Selection::new(&rule.source, rule.operations.as_ref(), rule.filter.as_deref(), settings)?;
+        let (mut scope, mut joins, mut lookups) = (Scope::default(), Vec::new(), Vec::new());
+        for (name, join) in &rule.join {
+            let join = Join::new(name, join, &mut scope, earlier, settings);
+            joins.push(join.map_err(|fault| fault.under(&format!("join.{name}")))?);
+        }
+        for (name, lookup) in &rule.lookup {
+            let lookup = Lookup::new(name, lookup, &mut scope, &settings.facts);
+            lookups.push(lookup.map_err(|fault| fault.under(&format!("lookup.{name}")))?);
+        }
+        let output = Output::new(rule, &mut scope)?;
+        joins.iter_mut().zip(scope.0).for_each(|(join, alias)| join.kept = alias.kept);
+        let delay = |join: &Join| match join.side {
+            Side::Table(_) => join.after,
+            Side::Fact(index) => join.after.saturating_add(earlier[index].delay),
         };
-        let columns = rule.columns.as_ref().map(|columns| columns.to_vec());
-        if let Some(twice) =
-            columns.iter().flat_map(|all| all.iter().enumerate().filter(|(at, name)| all[..*at].contains(name))).next()
-        {
-            return Err(Fault::new("columns", format!("column {:?} is listed twice", twice.1)));
-        }
-        if rule.operations.as_ref().is_some_and(|operations| operations.is_empty()) {
-            return Err(
-                Fault::new("operations", "the rule wants no operation").remedy("to turn it off, set enabled = false")
-            );
-        }
-        Ok(Self {
-            topic: topic.into(),
-            operations: rule
-                .operations
-                .as_ref()
-                .map_or(vec![Operation::Insert], |all| all.iter().map(|one| one.0).collect()),
-            filter: filter.transpose().map_err(|fault| Fault::new("filter", fault))?,
-            columns,
-            computed: rule.compute.iter().map(compute).collect::<Result<_, Fault>>()?,
-            key: rule.key.as_ref().filter(|key| !key.is_empty()).map_or(vec!["id".into()], |key| key.to_vec()),
-            zone: zone.clone(),
-        })
+        let delay = joins.iter().map(delay).max().unwrap_or(0);
+        Ok(Self { topic: topic.into(), selection, joins, lookups, output, delay })
     }
 
-    pub fn wants(&self, change: &Change) -> Result<bool, Refusal> {
-        if !self.operations.contains(&change.operation) {
-            return Ok(false);
-        }
-        let holds =
-            |filter: &Expression| filter.holds(&self.zone, &mut |index| self.column(change, &filter.columns()[index]));
-        self.filter.as_ref().map_or(Ok(true), holds)
-    }
-
-    /// The key's values as text, joined by colons.
-    pub fn key(&self, change: &Change) -> Result<String, Refusal> {
-        let part = |name: &String| {
-            let absent = || Refusal::new(Reason::NoKey, "it is the rule's key, but is null or missing").in_column(name);
-            self.value(change, name)?.map(|value| value.text).ok_or_else(absent)
-        };
-        Ok(self.key.iter().map(part).collect::<Result<Vec<_>, _>>()?.join(":"))
-    }
-
-    pub fn write(&self, change: &Change, time: Option<i64>, out: &mut Vec<u8>) -> Result<(), Refusal> {
-        let is_computed = |name: &str| self.computed.iter().any(|(computed, _)| computed == name);
-        out.push(b'{');
-        let mut push = |name: &str, value: Option<Value>| json::push_member(out, name, value.as_ref());
-        let listed = self.columns.iter().flatten().map(String::as_str);
-        for name in listed.chain(change.columns().filter(|_| self.columns.is_none())).filter(|name| !is_computed(name))
-        {
-            push(if name == TIME { "row_ts" } else { name }, self.value(change, name)?);
-        }
-        for (name, expression) in &self.computed {
-            let value = expression.evaluate(&self.zone, &mut |index| self.column(change, &expression.columns()[index]));
-            push(name, value?);
-        }
-        if !is_computed(TIME) {
-            push(TIME, time.map(|time| Value::new(Kind::Integer, time.to_string())));
-        }
-        out.push(b'}');
-        Ok(())
-    }
-
-    fn reading(&self) -> Reading<'_> {
-        Reading { declared: Declared::default(), zone: &self.zone }
-    }
-
-    fn column<'a>(&self, change: &Change<'a>, column: &Column) -> Result<Option<Value<'a>>, Refusal> {
-        if column.qualifier.as_deref() != Some("old") {
-            return self.value(change, &column.name);
-        }
-        match change.old(&column.name, &self.reading())? {
-            Field::Missing => known(Field::Unavailable, &column.name),
-            field => known(field, &column.name),
-        }
-    }
-
-    fn value<'a>(&self, change: &Change<'a>, name: &str) -> Result<Option<Value<'a>>, Refusal> {
-        known(change.get(name, &self.reading())?, name)
+    /// Whether its rows wait for the watermark.
+    pub fn waits(&self) -> bool {
+        !self.joins.is_empty() || !self.lookups.is_empty()
     }
 }
 
-fn known<'a>(field: Field<'a>, name: &str) -> Result<Option<Value<'a>>, Refusal> {
-    match field {
-        Field::Value(value) => Ok(Some(value)),
-        Field::Null | Field::ZeroDate | Field::Missing => Ok(None),
-        Field::Unavailable => Err(Refusal::not_carried(name)),
+impl Join {
+    fn new(
+        name: &str,
+        join: &settings::Join,
+        scope: &mut Scope,
+        earlier: &[Rule],
+        settings: &config::Settings,
+    ) -> Result<Self, Fault> {
+        let (side, offered) = match (&join.source, &join.fact) {
+            (Some(source), None) => {
+                let selection = Selection::new(source, join.operations.as_ref(), join.filter.as_deref(), settings)?;
+                (Side::Table(selection.into()), None)
+            }
+            (None, Some(_)) if join.operations.is_some() || join.filter.is_some() => {
+                return Err(Fault::new("fact", "a joined fact takes no operations or filter: its own rule has them"));
+            }
+            (None, Some(fact)) => {
+                let index = earlier.iter().position(|rule| rule.topic == *fact).ok_or_else(|| {
+                    Fault::new("fact", format!("no enabled rule writes {fact:?}"))
+                        .remedy("add or enable that rule, or turn this one off with enabled = false")
+                        .suggest(fact, settings.facts.outputs().map(|topic| &**topic).filter(|topic| topic != fact))
+                })?;
+                (Side::Fact(index), earlier[index].output.names())
+            }
+            _ => return Err(Fault::new("", "a join needs either source, a table, or fact, another rule's topic")),
+        };
+        if join.within.or(join.before).or(join.after).is_none() {
+            return Err(Fault::new("", "a join needs an interval").remedy("set within, or before and after"));
+        }
+        let alias = Alias { name: name.into(), kept: Vec::new(), offered };
+        check_name(name, scope)?;
+        let (side_key, own_key) = equalities(&join.on, &alias, &mut Scope::default())?.into_iter().unzip();
+        scope.0.push(alias);
+        let span = |own: Option<Period>| own.or(join.within).map_or(0, Period::millis);
+        Ok(Self {
+            name: name.into(),
+            side,
+            own_key,
+            side_key,
+            kept: Vec::new(),
+            before: span(join.before),
+            after: span(join.after),
+            is_optional: join.optional,
+            reports_unused: join.report_unused.unwrap_or(join.optional),
+        })
     }
+}
+
+impl Lookup {
+    fn new(
+        name: &str,
+        lookup: &settings::Lookup,
+        scope: &mut Scope,
+        facts: &settings::Settings,
+    ) -> Result<Self, Fault> {
+        let mut tables = facts.used_lookups().enumerate();
+        let (index, (_, table)) = tables.find(|(_, (name, _))| **name == lookup.table).ok_or_else(|| {
+            Fault::new("table", format!("there is no look-up table {:?}", lookup.table))
+                .remedy(format!("describe it under [facts.lookups.{}]", lookup.table))
+                .suggest(&lookup.table, facts.lookups.keys().map(String::as_str))
+        })?;
+        check_name(name, scope)?;
+        let key_columns = table.key_columns();
+        let alias = Alias { name: name.into(), kept: table.columns.to_vec(), offered: Some(key_columns.clone()) };
+        let mut pairs = equalities(&lookup.on, &alias, scope)?;
+        let mut take = |column: &String| {
+            let is_it = |side: &Expression| side.is_column() && side.columns()[0].name.eq_ignore_ascii_case(column);
+            Some(pairs.remove(pairs.iter().position(|(side, _)| is_it(side))?).1)
+        };
+        let key = key_columns.iter().map(&mut take).collect::<Option<_>>().filter(|_| pairs.is_empty());
+        let key = key.ok_or_else(|| {
+            let wanted: Vec<_> = key_columns.iter().map(|column| format!("{name}.{column} = …")).collect();
+            Fault::new("on", "a look-up goes by the whole key of its table")
+                .remedy(format!("write {}", wanted.join(" AND ")))
+        })?;
+        scope.0.push(Alias { offered: Some(alias.kept.clone()), ..alias });
+        Ok(Self { table: index, key })
+    }
+}
+
+fn check_name(name: &str, scope: &Scope) -> Result<(), Fault> {
+    if name.contains(['.', '/']) || scope.qualifiers().iter().any(|taken| taken.eq_ignore_ascii_case(name)) {
+        return Err(Fault::new("", format!("{name:?} cannot name a join or a look-up"))
+            .remedy(format!("give each a plain name of its own, other than {}", BUILT_IN.join(", "))));
+    }
+    Ok(())
+}
+
+/// Reads `on` as pairs of an expression over the other row and one over what `scope` has.
+fn equalities(on: &str, other: &Alias, scope: &mut Scope) -> Result<Vec<(Expression, Term)>, Fault> {
+    let pairs = Expression::parse_equalities(on, &other.name, &scope.qualifiers());
+    let bind = |(side, own): (Expression, Expression)| {
+        for (index, column) in side.columns().iter().enumerate() {
+            other.spelling(&column.name).map_err(|offered| side.unknown_column(index, offered))?;
+        }
+        Ok((side, scope.bind(own)?))
+    };
+    pairs.and_then(|pairs| pairs.into_iter().map(bind).collect()).map_err(|fault| Fault::new("on", fault))
 }

@@ -1,3 +1,10 @@
+mod joins;
+mod lookups;
+mod properties;
+mod resends;
+mod rules;
+mod shop;
+
 use super::Facts;
 use crate::config::Settings;
 use crate::counts::Counter;

@@ -17,7 +17,7 @@ use crate::config::{Settings, TopicChoice};
 use crate::daemon::{Control, Ending, SURVEY_INTERVAL};
 use crate::failure::Failure;
 use crate::outbox::Outbox;
-use crate::pipeline::{LaneStatus, Pipeline, Tick};
+use crate::pipeline::{LaneStatus, Pace, Pipeline, Tick};
 use crate::progress::{InputTopic, lanes};
 
 /// An idle transactional id expires, and so do a group's offsets.
@@ -123,6 +123,9 @@ impl<'a, P: Pipeline> Task<'a, P> {
             if !self.is_in_transaction && self.sink.may_have_stray_commit() {
                 return Ok(Ending::Reopen("the connection to the transaction coordinator was lost"));
             }
+            if !self.is_in_transaction && self.control.take_new_rules() {
+                return Ok(Ending::Reopen("the rules have changed"));
+            }
             let is_busy = self.work()?;
             let is_done =
                 self.control.is_stopping() || self.control.until_caught_up() && self.source.has_read_backlog();
@@ -156,6 +159,11 @@ impl<'a, P: Pipeline> Task<'a, P> {
 
     /// Processes what is at hand, and says whether there was anything.
     fn work(&mut self) -> Result<bool, Failure> {
+        match self.pipeline.pace() {
+            Pace::Go => {}
+            Pace::Pause => return Ok(false),
+            Pace::Stop(cause) => return Err(Failure::NeedsPerson(cause)),
+        }
         let Self { source, pipeline, outbox, .. } = self;
         let has_news = source.fill(|record| pipeline.parse(record))?;
         let mut taken = 0;

@@ -6,6 +6,7 @@ mod catalogue;
 mod chunks;
 mod connect;
 mod copy;
+mod facts;
 mod read;
 mod rules;
 mod statements;

@@ -1,5 +1,8 @@
 //! Reads the rules that the site keeps in the database.
 
+use serde::de::DeserializeOwned;
+use sqlx::AssertSqlSafe;
+
 use super::Database;
 use super::connect::outage;
 use crate::dimensions::RuleRow;
@@ -7,12 +10,15 @@ use crate::failure::Failure;
 
 impl Database {
     pub async fn dimension_rules(&self) -> Result<Vec<RuleRow>, Failure> {
-        let query =
-            sqlx::query_scalar("SELECT to_jsonb(rule)::text FROM terrace.table_process AS rule ORDER BY sink_table");
-        let rows: Vec<String> = query.fetch_all(&self.control).await.map_err(outage)?;
-        let altered = |error| {
-            Failure::Outage(format!("terrace.table_process no longer has the columns that terrace gave it: {error}"))
-        };
+        self.rules("table_process").await
+    }
+
+    pub(super) async fn rules<T: DeserializeOwned>(&self, table: &'static str) -> Result<Vec<T>, Failure> {
+        let query = format!("SELECT to_jsonb(rule)::text FROM terrace.{table} AS rule ORDER BY sink_table");
+        let rows: Vec<String> =
+            sqlx::query_scalar(AssertSqlSafe(query)).fetch_all(&self.control).await.map_err(outage)?;
+        let altered =
+            |error| Failure::Outage(format!("terrace.{table} no longer has the columns that terrace gave it: {error}"));
         rows.iter().map(|row| serde_json::from_str(row).map_err(altered)).collect()
     }
 }

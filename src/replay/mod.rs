@@ -19,10 +19,11 @@ use crate::dimensions::stage::Feed;
 use crate::dimensions::state::State;
 use crate::error::Error;
 use crate::facts::Facts;
+use crate::failure::Failure;
 use crate::logs::Logs;
 use crate::merge::Merge;
 use crate::outbox::Outbox;
-use crate::pipeline::{LaneStatus, Pipeline, Tick};
+use crate::pipeline::{LaneStatus, Pace, Pipeline, Tick};
 use crate::sqlite::Sqlite;
 use crate::store::Applier;
 
@@ -98,6 +99,9 @@ fn finish(pipeline: &mut impl Pipeline, mut outbox: Outbox, files: &mut TopicFil
 
 /// Nothing is ever restored from a replay, so changed state is let go.
 fn flush_if_full(pipeline: &mut impl Pipeline, outbox: &mut Outbox, files: &mut TopicFiles) -> Result<(), Error> {
+    if let Pace::Stop(cause) = pipeline.pace() {
+        return Err(Failure::NeedsPerson(cause).into());
+    }
     if outbox.is_full() {
         pipeline.save(&mut |_, _| {});
         files.write(outbox)?;
@@ -140,7 +144,8 @@ async fn replay_changes(
     database: &Path,
     outcome: &mut Outcome,
 ) -> Result<(), Error> {
-    let mut facts = Facts::new(settings).map_err(|fault| fault.under("facts"))?;
+    let mut facts =
+        Facts::with(settings, &[], crate::fill_files::read(settings)?.into()).map_err(|fault| fault.under("facts"))?;
     let mut outbox = files.outbox(facts.topics(settings))?;
     let mut dimensions = Dimensions::create(settings, database).await?;
     let mut lanes = open_lanes(&mut facts, inputs.len());

@@ -7,7 +7,9 @@ use terrace::mock::{self, Plan};
 
 use crate::harness::{Daemon, Site, eventually};
 
-const TOPICS: [&str; 12] = [
+/// Slices end in the middle of an order, and a pause between two of them must not pass for its end.
+const CONFIG: &str = "facts.idle = '1h'";
+const TOPICS: [&str; 18] = [
     "dwd_traffic_start_log",
     "dwd_traffic_page_log",
     "dwd_traffic_action_log",
@@ -19,6 +21,12 @@ const TOPICS: [&str; 12] = [
     "dwd_tool_coupon_use",
     "dwd_interaction_favor_add",
     "dwd_user_register",
+    "dwd_interaction_comment_info",
+    "dwd_trade_order_detail",
+    "dwd_trade_order_cancel",
+    "dwd_trade_order_payment_success",
+    "dwd_trade_order_refund",
+    "dwd_trade_refund_payment_success",
     "terrace_dead_letters",
 ];
 
@@ -60,10 +68,15 @@ impl Load {
 
     /// Finishes the site's work, and compares it with one run over the same input.
     fn assert_same_as_undisturbed(self, site: &Site, seed: u64) {
-        site.run("run --until-caught-up");
-        let calm = site.sibling("");
+        let finish = |site: &Site| {
+            let next_day = r#"{"database":"gmall","table":"other","type":"insert","ts":1718470800,"data":{}}"#;
+            site.produce(&site.changes, (0..3).map(|partition| (partition, next_day)));
+            site.run("run --until-caught-up");
+        };
+        finish(site);
+        let calm = site.sibling(CONFIG);
         Self::new(&calm, seed, 1).send(&calm, 0);
-        calm.run("run --until-caught-up");
+        finish(&calm);
         let (actual, expected) = (results(site), results(&calm));
         assert_eq!(actual.keys().collect::<Vec<_>>(), expected.keys().collect::<Vec<_>>());
         for (name, expected) in expected {
@@ -93,7 +106,7 @@ fn results(site: &Site) -> BTreeMap<String, Vec<String>> {
 
 #[test]
 fn sigkill_at_random_moments_loses_and_doubles_nothing() {
-    let (site, mut random) = (Site::new(""), fastrand::Rng::with_seed(7));
+    let (site, mut random) = (Site::new(CONFIG), fastrand::Rng::with_seed(7));
     let load = Load::new(&site, 1, 24);
     for life in 0..12 {
         load.send(&site, 2 * life);
@@ -120,7 +133,7 @@ fn wait_for(daemon: &Daemon, pipeline_says: &str) {
 
 #[test]
 fn broker_and_database_restarts_are_waited_out() {
-    let site = Site::alone("");
+    let site = Site::alone(CONFIG);
     let load = Load::new(&site, 2, 5);
     let mut daemon = site.spawn("run").when_ready();
     for (slice, server) in ["kafka", "postgres", "kafka", "postgres"].into_iter().enumerate() {
@@ -139,7 +152,7 @@ fn broker_and_database_restarts_are_waited_out() {
 
 #[test]
 fn logs_and_facts_flow_while_the_database_is_down() {
-    let site = Site::alone("");
+    let site = Site::alone(CONFIG);
     let load = Load::new(&site, 4, 4);
     let daemon = site.spawn("run").when_ready();
     site.servers("crash", "postgres");
@@ -156,7 +169,7 @@ fn logs_and_facts_flow_while_the_database_is_down() {
 
 #[test]
 fn a_frozen_daemon_that_wakes_beside_its_successor_harms_nothing() {
-    let site = Site::new("");
+    let site = Site::new(CONFIG);
     let load = Load::new(&site, 3, 3);
     let frozen = site.spawn("run").when_ready();
     load.send(&site, 0);

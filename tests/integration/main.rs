@@ -3,6 +3,7 @@
 mod commands;
 mod dimensions;
 mod event_time;
+mod facts;
 mod harness;
 mod kills;
 mod safeguards;
