@@ -4,7 +4,7 @@ use crate::config::{Fault, Settings};
 use crate::facts::Fill;
 
 pub fn read(settings: &Settings) -> Result<Vec<Fill>, Fault> {
-    let files = settings.facts.used_lookups().filter_map(|(name, table)| Some((name, table.fill_file.as_ref()?)));
+    let files = settings.facts.enabled_lookups().filter_map(|(name, table)| Some((name, table.fill_file.as_ref()?)));
     let fills = files.map(|(name, path)| {
         let place = path.display().to_string();
         let text = std::fs::read_to_string(path).map_err(|error| {

@@ -51,3 +51,8 @@ postgres_programs() {
 kafka_jars() {
   echo "${XDG_CACHE_HOME:-$HOME/.cache}/terrace/kafka-$(cksum <"$ROOT/scripts/kafka/pom.xml" | cut -d' ' -f1)"
 }
+
+# A virtual environment, named in the same way.
+python_tools() {
+  echo "${XDG_CACHE_HOME:-$HOME/.cache}/terrace/python-$(cksum <"$ROOT/benches/requirements.txt" | cut -d' ' -f1)"
+}

@@ -56,7 +56,7 @@ pub fn run(
 async fn gather(settings: &Settings, control: &Arc<Control>) -> Result<Given, Failure> {
     let mut fills = fill_files::read(settings).map_err(misconfigured)?;
     let mut tables =
-        settings.facts.used_lookups().filter_map(|(name, table)| Some((name, table, table.fill_table.as_ref()?)));
+        settings.facts.enabled_lookups().filter_map(|(name, table)| Some((name, table, table.fill_table.as_ref()?)));
     if settings.postgres.url.is_none() {
         return match tables.next() {
             Some((name, ..)) => {

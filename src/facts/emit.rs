@@ -88,12 +88,14 @@ impl Joiner {
                 }
                 let inputs = self.inputs(driver, &others);
                 let (key, row) = (draft.hold(rule.output.key(inputs)?.as_bytes()), rule.output.row(inputs)?);
-                draft.write(driver.rule, &key, &source, |out| {
-                    out.push(b'{');
-                    row.iter().for_each(|(name, value)| json::push_member(out, name, value.as_ref()));
-                    out.push(b'}');
-                    Ok(())
-                })?;
+                if let Some(topic) = rule.written_to {
+                    draft.write(topic, &key, &source, |out| {
+                        out.push(b'{');
+                        row.iter().for_each(|(name, value)| json::push_member(out, name, value.as_ref()));
+                        out.push(b'}');
+                        Ok(())
+                    })?;
+                }
                 self.pass_on(driver, &row, &mut passed);
             }
             Ok(())

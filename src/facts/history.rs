@@ -53,6 +53,7 @@ impl History {
         }
         let index = self.count_until(version.from);
         match index.checked_sub(1).map(|before| &self.versions[before]) {
+            Some(before) if version.by == Provenance::Snapshot && before.cells == version.cells => {}
             Some(before) if before.from == version.from => self.versions[index - 1] = version,
             _ => self.versions.insert(index, version),
         }

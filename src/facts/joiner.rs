@@ -40,7 +40,7 @@ pub struct Held {
 }
 
 pub struct Joiner {
-    /// Each writes the output of the same index.
+    /// Each comes after those whose facts it joins.
     pub rules: Vec<Rule>,
     pub held: Vec<Held>,
     pub lookups: Vec<LookupTable>,
@@ -102,7 +102,7 @@ impl Joiner {
         }
         self.lookups.iter_mut().for_each(|lookup| lookup.save(writer));
         let filled = self.lookups.iter().filter(|lookup| lookup.has_had_row);
-        self.progress.filled_lookups = filled.map(|lookup| lookup.name.clone()).collect();
+        self.progress.filled_lookups = filled.map(LookupTable::prefix).collect();
         if self.saved.as_ref() != Some(&self.progress) {
             writer.write_json(PROGRESS, self.saved.insert(self.progress.clone()));
         }
@@ -123,7 +123,7 @@ impl Joiner {
         }
         for lookup in &mut self.lookups {
             lookup.restore(&mut records)?;
-            lookup.has_had_row |= self.progress.filled_lookups.contains(&lookup.name);
+            lookup.has_had_row |= self.progress.filled_lookups.contains(&lookup.prefix());
         }
         self.obsolete = records.left_over();
         Ok(())

@@ -173,7 +173,7 @@ impl LookupTable {
     }
 
     /// Rows under another key would never be found or replaced, so the key is part of the name.
-    fn prefix(&self) -> String {
+    pub fn prefix(&self) -> String {
         format!("lookup/{}/{}/", self.name, serde_json::Value::from(self.key.join(",")))
     }
 

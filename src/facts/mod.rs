@@ -85,7 +85,7 @@ impl Facts {
             }
         }
         let (rules, refused_rows) = rulebook::compile(settings, rows)?;
-        let lookups = facts.used_lookups().map(|(name, table)| {
+        let lookups = facts.enabled_lookups().map(|(name, table)| {
             LookupTable::new(name, table, settings).map_err(|fault| fault.under(&format!("lookups.{name}")))
         });
         let (rereader, joiner) = (Rereader::new(&rules), Joiner::new(rules, lookups.collect::<Result<_, _>>()?));
@@ -145,7 +145,7 @@ impl Pipeline for Facts {
     type Parsed = Option<Option<i64>>;
 
     fn outputs(&self) -> Vec<&str> {
-        self.joiner.rules.iter().map(|rule| &*rule.topic).collect()
+        self.joiner.rules.iter().filter(|rule| rule.written_to.is_some()).map(|rule| &*rule.topic).collect()
     }
 
     fn parse(&mut self, record: &Record) -> (Stamp, Self::Parsed) {

@@ -9,6 +9,8 @@ use crate::expression::Expression;
 
 pub struct Rule {
     pub topic: String,
+    /// Its place among the outputs. A rule that is turned off has none, and runs for the sake of those that join it.
+    pub written_to: Option<usize>,
     pub selection: Selection,
     pub joins: Vec<Join>,
     pub lookups: Vec<Lookup>,
@@ -39,7 +41,7 @@ pub enum Side {
 }
 
 pub struct Lookup {
-    /// Among the look-up tables in use.
+    /// Among the enabled look-up tables.
     pub table: usize,
     pub key: Vec<Term>,
 }
@@ -69,7 +71,8 @@ impl Rule {
             Side::Fact(index) => join.after.saturating_add(earlier[index].delay),
         };
         let delay = joins.iter().map(delay).max().unwrap_or(0);
-        Ok(Self { topic: topic.into(), selection, joins, lookups, output, delay })
+        let written_to = rule.enabled.then(|| earlier.iter().filter(|rule| rule.written_to.is_some()).count());
+        Ok(Self { topic: topic.into(), written_to, selection, joins, lookups, output, delay })
     }
 
     /// Whether its rows wait for the watermark.
@@ -96,8 +99,8 @@ impl Join {
             }
             (None, Some(fact)) => {
                 let index = earlier.iter().position(|rule| rule.topic == *fact).ok_or_else(|| {
-                    Fault::new("fact", format!("no enabled rule writes {fact:?}"))
-                        .remedy("add or enable that rule, or turn this one off with enabled = false")
+                    Fault::new("fact", format!("no rule writes {fact:?}"))
+                        .remedy("name the topic of a rule under [facts.rules]")
                         .suggest(fact, settings.facts.outputs().map(|topic| &**topic).filter(|topic| topic != fact))
                 })?;
                 (Side::Fact(index), earlier[index].output.names())
@@ -133,11 +136,11 @@ impl Lookup {
         scope: &mut Scope,
         facts: &settings::Settings,
     ) -> Result<Self, Fault> {
-        let mut tables = facts.used_lookups().enumerate();
+        let mut tables = facts.enabled_lookups().enumerate();
         let (index, (_, table)) = tables.find(|(_, (name, _))| **name == lookup.table).ok_or_else(|| {
-            Fault::new("table", format!("there is no look-up table {:?}", lookup.table))
+            Fault::new("table", format!("there is no enabled look-up table {:?}", lookup.table))
                 .remedy(format!("describe it under [facts.lookups.{}]", lookup.table))
-                .suggest(&lookup.table, facts.lookups.keys().map(String::as_str))
+                .suggest(&lookup.table, facts.enabled_lookups().map(|(name, _)| &**name))
         })?;
         check_name(name, scope)?;
         let key_columns = table.key_columns();

@@ -35,14 +35,15 @@ type Drafts = BTreeMap<String, settings::Rule>;
 /// The rules, each after those whose facts it joins.
 pub fn compile(settings: &config::Settings, rows: &[RuleRow]) -> Result<(Vec<Rule>, Vec<RefusedRow>), Fault> {
     SourceTable::check_types(settings)?;
-    let enabled = settings.facts.rules.iter().filter(|(_, rule)| rule.enabled);
-    let mut drafts: Drafts = enabled.map(|(topic, rule)| (topic.to_string(), rule.clone())).collect();
+    let mut drafts: Drafts =
+        settings.facts.rules.iter().map(|(topic, rule)| (topic.to_string(), rule.clone())).collect();
     let mut refused = Vec::new();
     for row in rows {
         if let Err(fault) = row.apply(&mut drafts, settings) {
             let topic = row.sink_table.trim().to_owned();
-            let source =
-                SourcePattern::try_from(row.source_table.clone()).ok().filter(|_| !drafts.contains_key(&topic));
+            let source = SourcePattern::try_from(row.source_table.clone())
+                .ok()
+                .filter(|_| drafts.get(&topic).is_none_or(|draft| !draft.enabled));
             refused.push(RefusedRow {
                 topic,
                 cause: fault.to_string(),
@@ -58,7 +59,13 @@ fn joined_facts(draft: &settings::Rule) -> impl Iterator<Item = &String> {
 }
 
 fn in_order(drafts: &Drafts, settings: &config::Settings) -> Result<Vec<Rule>, Fault> {
-    let (mut rules, mut left) = (Vec::new(), BTreeMap::from_iter(drafts));
+    let (mut rules, mut left) = (Vec::new(), BTreeMap::new());
+    let mut needed = Vec::from_iter(drafts.iter().filter(|(_, draft)| draft.enabled));
+    while let Some((topic, draft)) = needed.pop() {
+        if left.insert(topic, draft).is_none() {
+            needed.extend(joined_facts(draft).filter_map(|fact| drafts.get_key_value(fact)));
+        }
+    }
     while let Some((&first, _)) = left.first_key_value() {
         let ready = left.iter().find(|(_, draft)| joined_facts(draft).all(|fact| !left.contains_key(fact)));
         let (&topic, draft) = ready.ok_or_else(|| {
@@ -78,18 +85,18 @@ impl RuleRow {
     /// Leaves the drafts as they were if the row is wrong, or would break a rule that builds on its topic.
     fn apply(&self, drafts: &mut Drafts, settings: &config::Settings) -> Result<(), Fault> {
         let topic = self.sink_table.trim();
-        let draft = if self.enabled == Some(false) { None } else { Some(self.draft(topic, settings)?) };
-        let set = |drafts: &mut Drafts| match draft.clone() {
-            Some(draft) => drafts.insert(topic.into(), draft),
-            None => drafts.remove(topic),
-        };
+        if self.enabled == Some(false) {
+            drafts.get_mut(topic).into_iter().for_each(|draft| draft.enabled = false);
+            return Ok(());
+        }
+        let draft = self.draft(topic, settings)?;
         if drafts.values().flat_map(joined_facts).any(|fact| fact == topic) {
             let mut trial = drafts.clone();
-            set(&mut trial);
+            trial.insert(topic.into(), draft.clone());
             in_order(&trial, settings)
                 .map_err(|fault| Fault::new("", format!("it would break {}: {fault}", fault.key)))?;
         }
-        set(drafts);
+        drafts.insert(topic.into(), draft);
         Ok(())
     }
 

@@ -19,7 +19,9 @@ pub struct SourceTable {
 impl SourceTable {
     pub fn new(source: &str, settings: &config::Settings) -> Result<Self, Fault> {
         let pattern = SourcePattern::try_from(source.to_owned()).map_err(|message| Fault::new("source", message))?;
-        let declared = settings.facts.types.iter().filter(|(table, _)| table.eq_ignore_ascii_case(source.trim()));
+        let under = |name| settings.facts.types.iter().filter(move |(table, _)| table.eq_ignore_ascii_case(name));
+        let declared =
+            under(source.trim()).chain(source.trim().rsplit_once('.').into_iter().flat_map(|(_, table)| under(table)));
         // `check_types` has refused those that do not parse.
         let types = declared
             .flat_map(|(_, types)| types)

@@ -79,6 +79,8 @@ pub struct Lookup {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LookupTable {
+    #[serde(default = "yes")]
+    pub enabled: bool,
     pub source: String,
     /// Without it, `id`.
     pub key: Option<List<String>>,
@@ -110,10 +112,8 @@ impl Settings {
         self.rules.iter().filter(|(_, rule)| rule.enabled).map(|(topic, _)| topic)
     }
 
-    /// The look-up tables that some rule uses.
-    pub fn used_lookups(&self) -> impl Iterator<Item = (&String, &LookupTable)> {
-        let uses = || self.rules.values().filter(|rule| rule.enabled).flat_map(|rule| rule.lookup.values());
-        self.lookups.iter().filter(move |(name, _)| uses().any(|lookup| lookup.table == **name))
+    pub fn enabled_lookups(&self) -> impl Iterator<Item = (&String, &LookupTable)> {
+        self.lookups.iter().filter(|(_, table)| table.enabled)
     }
 }
 

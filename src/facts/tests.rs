@@ -65,7 +65,7 @@ fn a_sites_rule_replaces_the_presets_and_its_dead_letter_spares_the_others() {
     let mut driver = driver(
         "[facts.rules]\ndwd_user_register.source = 'user_info'\nby_mail = { source = 'user_info', key = ['email'] }",
     );
-    let [letter, fact] = &feed(&mut driver, "user_info", "insert", r#""data":{"id":1,"ts":"own"}"#)[..] else {
+    let [fact, letter] = &feed(&mut driver, "user_info", "insert", r#""data":{"id":1,"ts":"own"}"#)[..] else {
         panic!()
     };
     assert!(letter.contains(r#""reason":"no_key""#) && letter.contains(r#""rule":"by_mail""#), "{letter}");

@@ -45,10 +45,17 @@ impl Site {
     }
 
     pub fn spawn(&self, arguments: &str) -> Daemon {
+        self.launch(&mut self.command(arguments))
+    }
+
+    pub fn spawn_without_database(&self, arguments: &str) -> Daemon {
+        self.launch(self.command(arguments).env_remove("TERRACE__POSTGRES__URL"))
+    }
+
+    fn launch(&self, command: &mut Command) -> Daemon {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let log = self.path(&format!("{port}.log"));
         let file = File::create(&log).unwrap();
-        let mut command = self.command(arguments);
         command
             .env("TERRACE__ADMIN__LISTEN", format!("127.0.0.1:{port}"))
             .stdout(file.try_clone().unwrap())
