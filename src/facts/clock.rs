@@ -42,7 +42,13 @@ pub struct Clock {
     pub watermark: Watermark,
     lanes: Vec<Lane>,
     has_quiet_lane: bool,
+    /// Since the last tick.
     has_heard_snapshot: bool,
+    last_tick: i64,
+    /// Milliseconds in which there was traffic. A lane's silence says something only while others speak.
+    traffic: i64,
+    /// The first tick since the last record that found every lane caught up.
+    silent_since: Option<i64>,
     /// Watermarks that a record on its way to a quiet lane may yet precede, each with the Kafka timestamp that gave it.
     recent: VecDeque<(i64, i64)>,
     /// The watermark at the last tick.
@@ -60,6 +66,9 @@ impl Clock {
             lanes: Vec::new(),
             has_quiet_lane: false,
             has_heard_snapshot: false,
+            last_tick: 0,
+            traffic: 0,
+            silent_since: None,
             recent: VecDeque::new(),
             ticked: i64::MIN,
             reached: i64::MIN,
@@ -110,7 +119,14 @@ impl Clock {
 
     /// Says whether the whole input has been caught up and silent for the idle time.
     pub fn tick(&mut self, tick: Tick, state_bytes: usize) -> bool {
-        let has_moved = self.watermark.tick(tick);
+        let is_caught_up = tick.lanes.iter().all(|status| *status == LaneStatus::CaughtUp);
+        let is_heard = std::mem::take(&mut self.has_heard_snapshot) || self.lanes.iter().any(|lane| lane.is_heard);
+        let elapsed = tick.now - std::mem::replace(&mut self.last_tick, tick.now);
+        if is_heard || !is_caught_up || self.is_paused() {
+            self.traffic += elapsed;
+            self.silent_since = is_caught_up.then_some(tick.now);
+        }
+        let has_moved = self.watermark.tick(Tick { now: self.traffic, ..tick });
         let mut lanes = self.lanes.iter().zip(tick.lanes);
         self.has_quiet_lane = lanes.any(|(lane, status)| !lane.is_heard && *status == LaneStatus::CaughtUp);
         self.lanes.iter_mut().for_each(|lane| lane.is_heard = false);
@@ -124,7 +140,7 @@ impl Clock {
         {
             self.stall = Stall::Over;
         }
-        !std::mem::take(&mut self.has_heard_snapshot) && self.watermark.is_idle()
+        is_caught_up && tick.now - *self.silent_since.get_or_insert(tick.now) >= self.idle
     }
 
     /// A backlog beside an empty partition would otherwise pour into the state for as long as idleness takes to show.

@@ -72,10 +72,11 @@ pub async fn replay(settings: &Settings, options: &Options) -> Result<Outcome, E
     std::fs::create_dir_all(&options.out).map_err(Error::writing(&options.out))?;
     let (mut files, mut outcome) = (TopicFiles::new(&options.out), Outcome::default());
     if !logs.is_empty() {
-        outcome.logs = replay_logs(settings, logs, &mut files)?;
+        let pipeline = Logs::new(settings).map_err(|fault| fault.under("logs"))?;
+        outcome.logs = replay_merged(pipeline, settings, logs, &mut files)?;
     }
     if !changes.is_empty() {
-        replay_changes(settings, changes, &mut files, &options.out.join(DATABASE_FILE), &mut outcome).await?;
+        replay_changes(settings, options, changes, &mut files, &mut outcome).await?;
     }
     files.close().map(|()| outcome)
 }
@@ -109,10 +110,14 @@ fn flush_if_full(pipeline: &mut impl Pipeline, outbox: &mut Outbox, files: &mut 
     Ok(())
 }
 
-fn replay_logs(settings: &Settings, mut inputs: Vec<Lines>, files: &mut TopicFiles) -> Result<Counts, Error> {
-    let mut logs = Logs::new(settings).map_err(|fault| fault.under("logs"))?;
-    let mut outbox = files.outbox(logs.topics(settings))?;
-    let mut lanes = open_lanes(&mut logs, inputs.len());
+fn replay_merged(
+    mut pipeline: impl Pipeline,
+    settings: &Settings,
+    mut inputs: Vec<Lines>,
+    files: &mut TopicFiles,
+) -> Result<Counts, Error> {
+    let mut outbox = files.outbox(pipeline.topics(settings))?;
+    let mut lanes = open_lanes(&mut pipeline, inputs.len());
     let (mut merge, mut unfinished) = (Merge::new(inputs.len()), Vec::from_iter(0..inputs.len()));
     while !unfinished.is_empty() {
         for lane in unfinished.clone().into_iter().filter(|&lane| merge.wants_more(lane)).collect::<Vec<_>>() {
@@ -122,48 +127,59 @@ fn replay_logs(settings: &Settings, mut inputs: Vec<Lines>, files: &mut TopicFil
                     unfinished.retain(|other| *other != lane);
                     break;
                 };
-                let (stamp, parsed) = logs.parse(&inputs[lane].record(lane, &line));
+                let (stamp, parsed) = pipeline.parse(&inputs[lane].record(lane, &line));
                 merge.push(lane, stamp, (line, parsed));
             }
         }
         while let Some((lane, (line, parsed))) = merge.pop() {
-            logs.process(&inputs[lane].record(lane, &line), parsed, &mut outbox);
-            flush_if_full(&mut logs, &mut outbox, files)?;
+            pipeline.process(&inputs[lane].record(lane, &line), parsed, &mut outbox);
+            flush_if_full(&mut pipeline, &mut outbox, files)?;
         }
         for lane in (0..inputs.len()).filter(|lane| merge.is_empty(*lane) && !unfinished.contains(lane)) {
-            end_lane(&mut logs, &mut lanes, lane, &mut outbox);
+            end_lane(&mut pipeline, &mut lanes, lane, &mut outbox);
         }
     }
-    finish(&mut logs, outbox, files)
+    finish(&mut pipeline, outbox, files)
 }
 
+/// Dimensions take the files in the order given. Joins need them merged by time, so facts read them apart if they can.
 async fn replay_changes(
     settings: &Settings,
+    options: &Options,
     inputs: Vec<Lines>,
     files: &mut TopicFiles,
-    database: &Path,
     outcome: &mut Outcome,
 ) -> Result<(), Error> {
     let mut facts =
         Facts::with(settings, &[], crate::fill_files::read(settings)?.into()).map_err(|fault| fault.under("facts"))?;
-    let mut outbox = files.outbox(facts.topics(settings))?;
+    let mut alongside = None;
+    if inputs.len() > 1 && options.changes.iter().all(|path| path.is_file()) {
+        let again = options.changes.iter().map(|path| Lines::open(path, &ProgressBar::hidden()));
+        outcome.facts = replay_merged(facts, settings, again.collect::<Result<_, _>>()?, files)?;
+    } else {
+        alongside = Some((files.outbox(facts.topics(settings))?, open_lanes(&mut facts, inputs.len()), facts));
+    }
+    let database = &options.out.join(DATABASE_FILE);
     let mut dimensions = Dimensions::create(settings, database).await?;
-    let mut lanes = open_lanes(&mut facts, inputs.len());
     for (lane, mut input) in inputs.into_iter().enumerate() {
         while let Some(line) = input.next()? {
             let record = input.record(lane, &line);
-            let (_, parsed) = facts.parse(&record);
-            facts.process(&record, parsed, &mut outbox);
-            flush_if_full(&mut facts, &mut outbox, files)?;
+            if let Some((outbox, _, facts)) = &mut alongside {
+                let (_, parsed) = facts.parse(&record);
+                facts.process(&record, parsed, outbox);
+                flush_if_full(facts, outbox, files)?;
+            }
             dimensions.intake.take(&record);
             if dimensions.intake.is_full() {
                 dimensions.commit().await?;
             }
         }
-        end_lane(&mut facts, &mut lanes, lane, &mut outbox);
+        alongside.iter_mut().for_each(|(outbox, lanes, facts)| end_lane(facts, lanes, lane, outbox));
     }
     dimensions.commit().await?;
-    outcome.facts = finish(&mut facts, outbox, files)?;
+    if let Some((outbox, _, mut facts)) = alongside {
+        outcome.facts = finish(&mut facts, outbox, files)?;
+    }
     outcome.dimensions = dimensions.intake.counts;
     outcome.tables = dimensions.database.close().await.map_err(Error::writing(database))?;
     Ok(())

@@ -94,6 +94,28 @@ fn a_partition_that_is_hours_behind_loses_no_match() {
 }
 
 #[test]
+fn a_stalled_partition_loses_no_match_while_the_others_are_silent_too() {
+    let mut shop = lanes(2);
+    shop.insert(0, "order_detail", detail(11, 1));
+    shop.insert(36_000, "other", json!({}));
+    (0..10).for_each(|_| shop.fall_silent());
+    shop.change(1, 0, "insert order_info", order(1), Value::Null);
+    shop.pass(36_000);
+    assert_eq!(shop.take(SHOWN), ["11 7 null"]);
+}
+
+#[test]
+fn a_partition_that_stays_silent_while_others_speak_is_not_waited_for() {
+    let mut shop = lanes(2);
+    shop.insert(0, "order_detail", detail(11, 1));
+    for second in [100, 200] {
+        shop.insert(second, "other", json!({}));
+        shop.fall_silent();
+    }
+    assert_eq!(shop.take(SHOWN), [UNMATCHED]);
+}
+
+#[test]
 fn a_producer_that_races_through_hours_does_not_outrun_a_quiet_partition() {
     let mut shop = lanes(2);
     shop.arrival = Some((EPOCH + 86_400) * 1000);

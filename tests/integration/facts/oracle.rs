@@ -56,8 +56,11 @@ fn every_envelope_gives_the_facts_that_sql_gives() {
     let canal = changes.iter().filter_map(|(change, _)| change.as_canal()).collect();
     let debezium = changes.iter().zip(4..).filter_map(|((change, _), position)| change.as_debezium(position)).collect();
     for (envelope, lines) in [("maxwell", maxwell), ("canal", canal), ("debezium", debezium)] {
-        std::fs::write(site.path("changes.jsonl"), lines.join("\n")).unwrap();
-        site.run(&format!("replay --changes changes.jsonl --out {envelope}"));
+        // Orders are in one file and their details in another.
+        let (orders, others): (Vec<String>, _) = lines.into_iter().partition(|line| line.contains("order_info"));
+        std::fs::write(site.path("orders.jsonl"), orders.join("\n")).unwrap();
+        std::fs::write(site.path("others.jsonl"), others.join("\n")).unwrap();
+        site.run(&format!("replay --changes orders.jsonl others.jsonl --out {envelope}"));
         for topic in &topics {
             let written =
                 std::fs::read_to_string(site.path(&format!("{envelope}/{}.jsonl", site.output(topic)))).unwrap();
