@@ -12,6 +12,7 @@ use crate::changes::{Change, Operation, Trace};
 use crate::pipeline::UnreadableState;
 
 const PAGES: &str = "seen/";
+const PAGE_BYTES: usize = 64 << 10;
 const TABLES: &str = "tables";
 /// A change that is older than the memory is believed if its table is no more milliseconds ahead than this: a long
 /// transaction looks so.
@@ -64,7 +65,8 @@ pub struct Resends {
     /// The latest second and the number of each stored page.
     pages: BTreeSet<(u32, u64)>,
     next_page: u64,
-    unsaved: Vec<Mark>,
+    /// The latest second and the bytes of each new page.
+    unsaved: Vec<(u32, Vec<u8>)>,
 }
 
 impl Resends {
@@ -99,7 +101,7 @@ impl Resends {
             }
         }
         self.note(mark);
-        self.unsaved.push(mark);
+        self.append(mark);
         Verdict::New
     }
 
@@ -127,18 +129,27 @@ impl Resends {
 
     /// A page holds big-endian words. Each change has its time with two flags below it, its fingerprint, and if
     /// flagged, its row.
+    fn append(&mut self, mark: Mark) {
+        if self.unsaved.last().is_none_or(|(_, page)| page.len() + 24 > PAGE_BYTES) {
+            // Pages that are forgotten already need never be written.
+            let horizon = self.horizon();
+            self.unsaved.retain(|(latest, _)| *latest >= horizon);
+            self.unsaved.push((0, Vec::with_capacity(PAGE_BYTES)));
+        }
+        let Some((latest, page)) = self.unsaved.last_mut() else { return };
+        let flags = u64::from(mark.is_delete) * IS_DELETE + u64::from(mark.row.is_some()) * HAS_ROW;
+        let words = [(mark.time as u64) << 2 | flags, mark.fingerprint].into_iter().chain(mark.row);
+        page.extend(words.flat_map(u64::to_be_bytes));
+        *latest = second(mark.time).max(*latest);
+    }
+
     pub fn save(&mut self, writer: &mut Writer) {
         if self.unsaved.is_empty() {
             return;
         }
-        for marks in std::mem::take(&mut self.unsaved).chunks(4096) {
-            let words = marks.iter().flat_map(|mark| {
-                let flags = u64::from(mark.is_delete) * IS_DELETE + u64::from(mark.row.is_some()) * HAS_ROW;
-                [(mark.time as u64) << 2 | flags, mark.fingerprint].into_iter().chain(mark.row)
-            });
-            writer
-                .write(&ledger::numbered(PAGES, self.next_page), &words.flat_map(u64::to_be_bytes).collect::<Vec<_>>());
-            self.pages.insert((marks.iter().map(|mark| second(mark.time)).max().unwrap_or(0), self.next_page));
+        for (latest, page) in std::mem::take(&mut self.unsaved) {
+            writer.write(&ledger::numbered(PAGES, self.next_page), &page);
+            self.pages.insert((latest, self.next_page));
             self.next_page += 1;
         }
         let kept = self.pages.split_off(&(self.horizon(), 0));
