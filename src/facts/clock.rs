@@ -14,6 +14,8 @@ const DAY: i64 = 1440 * MINUTE;
 const WITNESSES: u8 = 3;
 /// For how many milliseconds a producer's writes to one partition may trail those to another.
 const SKEW: i64 = 2_000;
+/// A lane is brought along once it trails by this many milliseconds.
+const STEP: i64 = 5_000;
 /// State may grow by this much while time stands still, before reading pauses for quiet lanes to turn idle.
 const PATIENCE_BYTES: usize = 8 << 20;
 /// Idleness is found by ticks, which come this many milliseconds apart or a little more.
@@ -22,6 +24,8 @@ const TICKS: i64 = 3 * 2_000;
 #[derive(Clone, Default)]
 struct Lane {
     believed: Option<i64>,
+    /// The times of the records that wait for their turn in the merge.
+    coming: VecDeque<Option<i64>>,
     /// The latest time that was not believed, and how many in a row.
     doubted: (i64, u8),
     /// Since the last tick.
@@ -87,6 +91,27 @@ impl Clock {
         self.reached
     }
 
+    /// Notes a record ahead of its turn.
+    pub fn expect(&mut self, lane: usize, time: Option<i64>) {
+        self.lanes.get_mut(lane).into_iter().for_each(|lane| lane.coming.push_back(time));
+    }
+
+    /// Its turn has come.
+    pub fn take(&mut self, lane: usize) {
+        self.lanes.get_mut(lane).and_then(|lane| lane.coming.pop_front());
+    }
+
+    /// A lane whose next record is later still has reached this time too. Otherwise a table that changes once a day
+    /// would hold back a whole day of a backlog.
+    fn bring_along(&mut self, time: i64) {
+        for (index, lane) in self.lanes.iter_mut().enumerate() {
+            if lane.believed < Some(time - STEP) && lane.coming.front().is_some_and(|next| *next >= Some(time)) {
+                lane.believed = Some(time);
+                self.watermark.observe(Reading { lane: index, clock: 0, time, arrived: None });
+            }
+        }
+    }
+
     /// Snapshot rows move no time, but while they come the source is not silent.
     pub fn hear_snapshot(&mut self) {
         self.has_heard_snapshot = true;
@@ -98,6 +123,7 @@ impl Clock {
         let is_repeated = std::mem::replace(&mut lane.is_heard, true) && lane.believed == Some(time);
         if !is_repeated && lane.believes(time, before, record.timestamp) {
             self.watermark.observe(Reading { lane: record.lane, clock: 0, time, arrived: None });
+            self.bring_along(time);
         }
         let now = self.watermark.get();
         if now > before {

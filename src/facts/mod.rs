@@ -154,16 +154,17 @@ impl Pipeline for Facts {
             is_wanted = !self.router.route(table).is_empty();
             false
         };
-        let Ok(Decoded::OtherTable { time }) =
-            self.decoder.decode(record.value, record.origin.implied_table(), only_header)
-        else {
-            return (Stamp::NONE, None);
+        let (time, is_change) = match self.decoder.decode(record.value, record.origin.implied_table(), only_header) {
+            Ok(Decoded::OtherTable { time }) => (time, true),
+            _ => (None, false),
         };
-        (Stamp::of_arrival(time), (!is_wanted).then_some(time))
+        self.clock.expect(record.lane, time);
+        (Stamp::of_arrival(time), (is_change && !is_wanted).then_some(time))
     }
 
     fn process(&mut self, record: &Record, parsed: Self::Parsed, outbox: &mut Outbox) {
         outbox.counts.one(Counter::Read, "");
+        self.clock.take(record.lane);
         let mut routed = None;
         let wanted = |table: &_| !routed.insert((self.router.route(table), intake::table_hash(table))).0.is_empty();
         let decoded = match parsed {

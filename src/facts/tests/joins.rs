@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 use super::shop::{EPOCH, NOTHING, Shop};
 use crate::pipeline::LaneStatus::{Behind, CaughtUp};
 use crate::pipeline::{Pace, Pipeline};
+use crate::record::Record;
 
 const SHOWN: &str = "id user_id coupon_id";
 const UNMATCHED: &str = "unmatched dwd_trade_order_detail";
@@ -113,6 +114,18 @@ fn a_partition_that_stays_silent_while_others_speak_is_not_waited_for() {
         shop.fall_silent();
     }
     assert_eq!(shop.take(SHOWN), [UNMATCHED]);
+}
+
+#[test]
+fn a_table_that_seldom_changes_does_not_hold_back_a_backlog() {
+    let mut shop = lanes(2);
+    let tomorrow =
+        json!({"database": "gmall", "table": "rare", "type": "insert", "ts": EPOCH + 86_400, "data": {}}).to_string();
+    shop.driver.pipeline.parse(&Record { lane: 1, ..Record::sample(&tomorrow) });
+    shop.insert(0, "order_info", order(1));
+    shop.insert(0, "order_detail", detail(11, 1));
+    shop.insert(20, "other", json!({}));
+    assert_eq!(shop.take(SHOWN), ["11 7 null"]);
 }
 
 #[test]
