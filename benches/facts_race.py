@@ -26,7 +26,7 @@ from pathlib import Path
 
 import psutil
 from confluent_kafka import OFFSET_BEGINNING, Consumer, IsolationLevel, KafkaError, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -96,7 +96,8 @@ class Race:
             return psutil.Popen(command, env=environment, stdout=log, stderr=log)
 
     def progress(self) -> float:
-        ends = {TopicPartition(OUTPUT, partition): OffsetSpec.latest() for partition in range(PARTITIONS)}
+        latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        ends = {TopicPartition(OUTPUT, partition): latest for partition in range(PARTITIONS)}
         answers = self.admin.list_offsets(ends, isolation_level=IsolationLevel.READ_UNCOMMITTED)
         return float(sum(answer.result().offset for answer in answers.values())) / self.details
 
