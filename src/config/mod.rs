@@ -2,6 +2,7 @@
 
 mod layers;
 mod names;
+mod servers;
 mod start;
 #[cfg(test)]
 mod tests;
@@ -11,11 +12,11 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer};
 
 pub use layers::Layers;
 pub use names::{Identifier, List, Period, TopicChoice, TopicName, comma_separated};
+pub use servers::{Kafka, Postgres};
 pub use start::{Start, Starts};
 
 use crate::{dimensions, facts, logs};
@@ -42,20 +43,6 @@ pub struct Settings {
 #[serde(deny_unknown_fields)]
 pub struct Admin {
     pub listen: SocketAddr,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Kafka {
-    pub brokers: List<String>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Postgres {
-    pub url: Option<SecretString>,
-    pub schema: Identifier,
-    pub connections: u16,
 }
 
 #[derive(Debug, Deserialize)]
@@ -136,13 +123,17 @@ impl Settings {
         self.task_name(pipeline) + ".state"
     }
 
+    pub fn inbox_topic(&self, pipeline: &str) -> String {
+        self.task_name(pipeline) + ".inbox"
+    }
+
     /// Every topic that terrace writes, with the key that names it.
     pub fn written_topics(&self) -> Vec<(String, String)> {
         let logs = self.logs.outputs().map(|(key, topic)| (format!("logs.{key}"), topic));
         let facts = self.facts.outputs().map(|topic| (format!("facts.rules.{topic}"), topic));
         let named = logs.chain(facts).chain([("output.dead_letters".into(), &self.output.dead_letters)]);
-        let states = ["logs", "facts"].map(|pipeline| ("app_id".into(), self.state_topic(pipeline)));
-        named.map(|(key, topic)| (key, self.prefixed(topic))).chain(states).collect()
+        let own = ["logs", "facts"].into_iter().flat_map(|name| [self.state_topic(name), self.inbox_topic(name)]);
+        named.map(|(key, topic)| (key, self.prefixed(topic))).chain(own.map(|topic| ("app_id".into(), topic))).collect()
     }
 
     fn check(&self) -> Result<(), Fault> {
@@ -152,8 +143,6 @@ impl Settings {
         }
         for (key, count) in [
             ("output.partitions", self.output.partitions.into()),
-            ("postgres.connections", self.postgres.connections.into()),
-            ("kafka.brokers", self.kafka.brokers.len()),
             ("logs.topics", self.logs.topics.len()),
             ("changes.topics", self.changes.topics.len()),
         ] {
@@ -161,13 +150,8 @@ impl Settings {
                 return Err(Fault::new(key, "at least one is needed"));
             }
         }
-        if let Some(url) = &self.postgres.url {
-            crate::postgres::check_url(url.expose_secret()).map_err(|fault| fault.under("postgres"))?;
-        }
-        if *self.postgres.schema == *"terrace" {
-            return Err(Fault::new("postgres.schema", "the schema \"terrace\" holds the control tables")
-                .remedy("choose another"));
-        }
+        self.kafka.check().map_err(|fault| fault.under("kafka"))?;
+        self.postgres.check().map_err(|fault| fault.under("postgres"))?;
         for (key, topic) in self.written_topics() {
             TopicName::try_from(topic.clone()).map_err(|message| Fault::new("output.prefix", message))?;
             let mut inputs = self.logs.topics.iter().chain(self.changes.topics.iter());
