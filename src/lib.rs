@@ -20,6 +20,7 @@ mod kafka;
 mod logs;
 mod merge;
 pub mod mock;
+mod order;
 mod outbox;
 mod pipeline;
 pub mod postgres;

@@ -2,6 +2,7 @@
 
 use crate::config::Settings;
 use crate::merge::Stamp;
+use crate::order::Order;
 use crate::outbox::Outbox;
 use crate::record::Record;
 
@@ -52,6 +53,9 @@ pub trait Pipeline {
     fn parse(&mut self, record: &Record) -> (Stamp, Self::Parsed);
 
     fn process(&mut self, record: &Record, parsed: Self::Parsed, outbox: &mut Outbox);
+
+    /// Carries out an order from the task's inbox.
+    fn obey(&mut self, _order: &Order, _outbox: &mut Outbox) {}
 
     /// Whether it goes by event time. Only then does a task gather the evidence for `tick`.
     fn keeps_time(&self) -> bool {

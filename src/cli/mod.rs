@@ -1,14 +1,18 @@
 //! The command line.
 
 mod account;
+mod data;
 mod demo;
 mod mock;
+mod print;
+mod setup;
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use print::printable;
 use tracing_subscriber::EnvFilter;
 
 use crate::config::{Layers, Settings};
@@ -40,6 +44,10 @@ enum Command {
     Mock(mock::Options),
     /// Mock a day, replay it, and tell what went where
     Demo(demo::Options),
+    #[command(flatten)]
+    Setup(setup::Command),
+    #[command(flatten)]
+    Data(data::Command),
 }
 
 pub fn main() -> ExitCode {
@@ -56,11 +64,11 @@ pub fn main() -> ExitCode {
     match configure_and_run(arguments) {
         Ok(said) => {
             // A reader that has closed the pipe has seen all it wants.
-            let _ = std::io::stdout().write_all(said.as_bytes());
+            let _ = std::io::stdout().write_all(printable(&said).as_bytes());
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("error: {error}");
+            eprintln!("error: {}", printable(&error.to_string()));
             ExitCode::from(error.exit_code())
         }
     }
@@ -72,14 +80,14 @@ fn configure_and_run(arguments: Arguments) -> Result<String, Error> {
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(settings.postgres.connections.into());
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
     let runtime = runtime.map_err(|error| Error::Io(format!("cannot start threads: {error}")))?;
-    let said = runtime.block_on(run(arguments.command, settings));
+    let said = runtime.block_on(run(arguments.command, &layers, settings));
     // A pipeline that missed the shutdown deadline may still be using the runtime.
     std::mem::forget(runtime);
     said.map_err(|error| if let Error::Setting(fault) = &error { Error::Config(layers.explain(fault)) } else { error })
 }
 
 /// Returns what to print.
-async fn run(command: Command, settings: Settings) -> Result<String, Error> {
+async fn run(command: Command, layers: &Layers, settings: Settings) -> Result<String, Error> {
     match command {
         Command::Run(options) => daemon::run(settings, options).await.map(|()| String::new()),
         Command::Migrate => {
@@ -89,6 +97,8 @@ async fn run(command: Command, settings: Settings) -> Result<String, Error> {
         }
         Command::Replay(options) => Ok(account::account(&replay::replay(&settings, &options).await?, &options.out)),
         Command::Mock(options) => mock::run(&settings, &options),
+        Command::Setup(command) => setup::run(command, layers, &settings).await,
+        Command::Data(command) => data::run(command, &settings).await,
         Command::Demo(options) => demo::run(&settings, &options).await,
     }
 }

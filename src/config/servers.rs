@@ -35,7 +35,9 @@ impl Postgres {
         }
         self.url.iter().try_for_each(|url| crate::postgres::check_url(url.expose_secret()))?;
         if *self.schema == *"terrace" {
-            return Err(Fault::new("schema", "the schema \"terrace\" holds the control tables").remedy("choose another"));
+            return Err(
+                Fault::new("schema", "the schema \"terrace\" holds the control tables").remedy("choose another")
+            );
         }
         Ok(())
     }

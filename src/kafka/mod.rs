@@ -3,6 +3,7 @@
 mod client;
 mod cluster;
 mod hanging;
+mod inbox;
 mod native;
 mod sink;
 mod source;

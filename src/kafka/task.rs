@@ -8,17 +8,20 @@ use std::time::{Duration, Instant};
 use rdkafka::consumer::CommitMode;
 
 use super::cluster::{Cluster, Inputs, NewTopic, Shapes};
-use super::hanging;
 use super::sink::Sink;
 use super::source::Source;
 use super::start::first_offsets;
 use super::state::{Checkpoint, StateTopic};
+use super::{hanging, inbox};
 use crate::config::{Settings, TopicChoice};
 use crate::daemon::{Control, Ending, SURVEY_INTERVAL};
 use crate::failure::Failure;
+use crate::merge::Stamp;
+use crate::order::Order;
 use crate::outbox::Outbox;
 use crate::pipeline::{LaneStatus, Pace, Pipeline, Tick};
 use crate::progress::{InputTopic, lanes};
+use crate::record::Record;
 
 /// An idle transactional id expires, and so do a group's offsets.
 const HEARTBEAT: Duration = Duration::from_secs(60);
@@ -35,8 +38,11 @@ pub struct Task<'a, P: Pipeline> {
     checkpoint: Checkpoint,
     state: StateTopic,
     inputs: Inputs,
+    /// The inputs, then the inbox.
+    read: Vec<InputTopic>,
     outputs: Shapes,
-    source: Source<P::Parsed>,
+    /// An order has nothing parsed.
+    source: Source<Option<P::Parsed>>,
     sink: Sink,
     cluster: Cluster<'a>,
     is_in_transaction: bool,
@@ -57,7 +63,8 @@ impl<'a, P: Pipeline> Task<'a, P> {
             if index == dead_letters { settings.output.dead_letter_retention } else { settings.output.retention }
         };
         let topics = names.iter().enumerate().map(|(index, name)| NewTopic::keeping(name, retention(index), settings));
-        let outputs = cluster.ensure(&topics.chain([state.description()]).collect::<Vec<_>>())?;
+        let own = [state.description(), inbox::description(settings, P::NAME)];
+        let outputs = cluster.ensure(&topics.chain(own).collect::<Vec<_>>())?;
         state.verify(&cluster)?;
         names.push(state.name.clone());
 
@@ -71,8 +78,12 @@ impl<'a, P: Pipeline> Task<'a, P> {
         if is_first_run {
             checkpoint.inputs = first_offsets(settings, P::NAME, &inputs.topics)?;
         }
-        checkpoint.inputs = checkpoint.inputs.resume(&inputs.topics, control.accepted())?;
-        let source = Source::open(&settings.kafka, &name, &inputs.topics, &checkpoint.inputs.by_lane(&inputs.topics))?;
+        let inbox = settings.inbox_topic(P::NAME);
+        let inbox =
+            InputTopic { id: outputs[&inbox].id.clone(), held: cluster.held(&inbox, &outputs[&inbox])?, name: inbox };
+        let read = [&inputs.topics[..], &[inbox]].concat();
+        checkpoint.inputs = checkpoint.inputs.resume(&read, control.accepted())?;
+        let source = Source::open(&settings.kafka, &name, &read, &checkpoint.inputs.by_lane(&read))?;
         if is_first_run && source.has_published()? {
             return Err(Failure::NeedsPerson(format!(
                 "group {name} has offsets but {} has no checkpoint, so the state topic was lost; restore it, or start afresh \
@@ -105,6 +116,7 @@ impl<'a, P: Pipeline> Task<'a, P> {
             checkpoint,
             state,
             inputs,
+            read,
             outputs,
             source,
             sink,
@@ -164,13 +176,19 @@ impl<'a, P: Pipeline> Task<'a, P> {
             Pace::Pause => return Ok(false),
             Pace::Stop(cause) => return Err(Failure::NeedsPerson(cause)),
         }
+        let input_lanes = lanes(&self.inputs.topics).count();
         let Self { source, pipeline, outbox, .. } = self;
-        let has_news = source.fill(|record| pipeline.parse(record))?;
+        let has_news = source.fill(|record| {
+            if record.lane >= input_lanes {
+                return (Stamp::NONE, None);
+            }
+            let (stamp, parsed) = pipeline.parse(record);
+            (stamp, Some(parsed))
+        })?;
         let mut taken = 0;
-        while taken < STRIDE
-            && !outbox.is_full()
-            && source.take(|record, _, parsed| pipeline.process(record, parsed, outbox)).is_some()
-        {
+        while taken < STRIDE && !outbox.is_full() {
+            let Some(outcome) = source.take(|record, _, parsed| take(pipeline, record, parsed, outbox)) else { break };
+            outcome?;
             taken += 1;
         }
         self.send()?;
@@ -183,8 +201,8 @@ impl<'a, P: Pipeline> Task<'a, P> {
             return Ok(());
         }
         let offsets = self.source.offsets();
-        let mut statuses = vec![LaneStatus::Behind; offsets.len()];
-        if (0..offsets.len()).any(|lane| self.source.is_drained(lane)) {
+        let mut statuses = vec![LaneStatus::Behind; lanes(&self.inputs.topics).count()];
+        if (0..statuses.len()).any(|lane| self.source.is_drained(lane)) {
             self.cluster.measure(&mut self.inputs)?;
             for (lane, (topic, partition)) in lanes(&self.inputs.topics).enumerate() {
                 if offsets[lane] >= topic.held[partition].end {
@@ -218,7 +236,7 @@ impl<'a, P: Pipeline> Task<'a, P> {
     fn commit(&mut self) -> Result<Vec<i64>, Failure> {
         self.begin()?;
         let offsets = self.source.offsets();
-        self.checkpoint.inputs.advance(&self.inputs.topics, &offsets);
+        self.checkpoint.inputs.advance(&self.read, &offsets);
         self.state.commit(&self.sink, &mut self.pipeline, &self.checkpoint)?;
         self.is_in_transaction = false;
         self.control.publish(std::mem::take(&mut self.outbox.counts));
@@ -231,4 +249,22 @@ impl<'a, P: Pipeline> Task<'a, P> {
         let names: Vec<&String> = self.outputs.keys().collect();
         Ok(self.cluster.has_changed(self.choices, &self.inputs)? || self.cluster.shapes(&names)? != self.outputs)
     }
+}
+
+#[inline]
+fn take<P: Pipeline>(
+    pipeline: &mut P,
+    record: &Record,
+    parsed: Option<P::Parsed>,
+    outbox: &mut Outbox,
+) -> Result<(), Failure> {
+    match parsed {
+        Some(parsed) => pipeline.process(record, parsed, outbox),
+        None => {
+            let unreadable =
+                |cause| Failure::NeedsPerson(format!("cannot read the order at {}: {cause}", record.origin));
+            pipeline.obey(&Order::decode(record.value.unwrap_or_default()).map_err(unreadable)?, outbox);
+        }
+    }
+    Ok(())
 }

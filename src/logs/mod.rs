@@ -5,6 +5,7 @@ mod devices;
 mod event_time;
 mod first_days;
 mod layout;
+mod orders;
 mod route;
 mod settings;
 #[cfg(test)]
@@ -27,6 +28,7 @@ use crate::config::{self, Fault};
 use crate::counts::Counter;
 use crate::json;
 use crate::merge::Stamp;
+use crate::order::Order;
 use crate::outbox::Outbox;
 use crate::pipeline::{Pipeline, Put, Tick, UnreadableState};
 use crate::record::{MAX_RECORD_BYTES, Record};
@@ -237,6 +239,10 @@ impl Pipeline for Logs {
             Ok(None) => outbox.counts.one(Counter::Skipped, "blank"),
             Err(refusal) => outbox.dead_letter(record, Self::NAME, &refusal),
         }
+    }
+
+    fn obey(&mut self, order: &Order, outbox: &mut Outbox) {
+        self.carry_out(order, outbox);
     }
 
     fn keeps_time(&self) -> bool {

@@ -35,7 +35,7 @@ pub struct Options {
     /// App logs as JSON Lines, or - for standard input. Several files are merged by event time
     #[arg(long, value_name = "FILE", group = "input", num_args = 1..)]
     pub logs: Vec<PathBuf>,
-    /// Database changes as JSON Lines, or - for standard input. Several files are read in the order given
+    /// Database changes as JSON Lines, or - for standard input. Facts merge several files by time; dimensions read them in the order given
     #[arg(long, value_name = "FILE", group = "input", num_args = 1..)]
     pub changes: Vec<PathBuf>,
     /// The folder for <topic>.jsonl and dim.sqlite. Earlier results there are replaced
