@@ -56,3 +56,8 @@ kafka_jars() {
 python_tools() {
   echo "${XDG_CACHE_HOME:-$HOME/.cache}/terrace/python-$(cksum <"$ROOT/benches/requirements.txt" | cut -d' ' -f1)"
 }
+
+# Programs that were taken out of a package instead of installing it.
+checkers() { echo "${XDG_CACHE_HOME:-$HOME/.cache}/terrace/bin"; }
+
+use_checkers() { PATH=$PATH:$(checkers); }
