@@ -1,30 +1,53 @@
 # shellcheck shell=bash
-# A single Apache Kafka node on loopback, run from the jars that scripts/setup fetched.
+# Apache Kafka on loopback, run from the jars that scripts/setup fetched. The nodes are named kafka, kafka2 and kafka3.
 
 # The quick compiler alone and the simplest collector start soonest.
 KAFKA_JAVA=(java -cp "$(kafka_jars)/*" -Xmx1g -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData
   -Dorg.slf4j.simpleLogger.defaultLogLevel=warn)
 
-kafka_create() {
-  local folder=$TERRACE_SERVERS/kafka port controller
-  mkdir "$folder"
-  port=$(free_port)
-  controller=$port
-  while ((controller == port)); do controller=$(free_port); done
-  echo "$port" >"$folder/port"
-  cat "$ROOT/scripts/kafka/server.properties" - >"$folder/server.properties" <<EOF
+# Besides its plain port, a node has one for each way of being let in.
+LISTENERS=(CONTROLLER TLS MUTUAL_TLS SASL_TLS SASL_ONLY)
 
-controller.quorum.voters=1@127.0.0.1:$controller
-listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller
-log.dirs=$folder/data
-EOF
-  "${KAFKA_JAVA[@]}" kafka.tools.StorageTool format -t terraceAAAAAAAAAAAAAAA -c "$folder/server.properties" \
-    >"$folder/log" 2>&1 || fail_with_log kafka "could not format its data folder"
+# kafka_create NODE...
+kafka_create() {
+  local node name id=0 voters=''
+  for node; do
+    mkdir "$TERRACE_SERVERS/$node"
+    for name in port proxy.port behind_proxy.port "${LISTENERS[@]/%/.port}"; do free_port >"$TERRACE_SERVERS/$node/$name"; done
+    voters+=,$((++id))@127.0.0.1:$(port_of "$node" CONTROLLER)
+  done
+  id=0
+  for node; do
+    kafka_settings "$node" $((++id)) "${voters#,}" $# >"$TERRACE_SERVERS/$node/server.properties"
+    "${KAFKA_JAVA[@]}" kafka.tools.StorageTool format -t terraceAAAAAAAAAAAAAAA \
+      -c "$TERRACE_SERVERS/$node/server.properties" \
+      --add-scram 'SCRAM-SHA-256=[name=terrace,password=kafka-secret]' \
+      --add-scram 'SCRAM-SHA-512=[name=terrace,password=kafka-secret]' \
+      >"$TERRACE_SERVERS/$node/log" 2>&1 || fail_with_log "$node" "could not format its data folder"
+  done
+}
+
+# kafka_settings NODE ID VOTERS NODES. Clients of the last listener are sent to a port where a test may run a proxy.
+kafka_settings() {
+  local name listeners
+  listeners=PLAINTEXT://127.0.0.1:$(port_of "$1")
+  for name in "${LISTENERS[@]}"; do listeners+=,$name://127.0.0.1:$(port_of "$1" "$name"); done
+  cat "$ROOT/scripts/kafka/server.properties" - <<END
+
+node.id=$2
+controller.quorum.voters=$3
+listeners=$listeners,PROXIED://127.0.0.1:$(port_of "$1" behind_proxy)
+advertised.listeners=$listeners,PROXIED://127.0.0.1:$(port_of "$1" proxy)
+log.dirs=$TERRACE_SERVERS/$1/data
+ssl.keystore.location=$TERRACE_SERVERS/tls/server.keystore
+ssl.truststore.location=$TERRACE_SERVERS/tls/ca.pem
+END
+  for name in default offsets.topic transaction.state.log; do echo "$name.replication.factor=$4"; done
+  for name in min.insync.replicas transaction.state.log.min.isr; do echo "$name=$(($4 / 2 + 1))"; done
 }
 
 kafka_launch() {
-  detach kafka "${KAFKA_JAVA[@]}" -Djava.io.tmpdir="$TERRACE_SERVERS/kafka" \
-    kafka.Kafka "$TERRACE_SERVERS/kafka/server.properties"
+  detach "$1" "${KAFKA_JAVA[@]}" -Djava.io.tmpdir="$TERRACE_SERVERS/$1" kafka.Kafka "$TERRACE_SERVERS/$1/server.properties"
 }
 
 # The port opens before the broker serves, so send a Metadata request (key 3, version 4) and look for a broker in
@@ -37,7 +60,7 @@ kafka_answers() {
     print $broker pack("N/a*", pack("n n N n N C", 3, 4, 1, 0, 0, 0));
     read($broker, my $answer, 16) == 16 or exit 1;
     exit !unpack("x12 N", $answer);
-  ' "127.0.0.1:$(port_of kafka)"
+  ' "127.0.0.1:$(port_of "$1")"
 }
 
-kafka_crash() { end_process kafka KILL; }
+kafka_crash() { end_process "$1" KILL; }

@@ -4,7 +4,8 @@
 
 PATIENCE_SECONDS=120
 
-port_of() { cat "$TERRACE_SERVERS/$1/port"; }
+# port_of NAME [LISTENER]
+port_of() { cat "$TERRACE_SERVERS/$1/${2:+$2.}port"; }
 
 port_is_free() {
   perl -MIO::Socket::INET -e 'exit !IO::Socket::INET->new(LocalAddr => shift, Listen => 1, ReuseAddr => 1)' \
@@ -16,7 +17,7 @@ free_port() {
   local port attempt
   for ((attempt = 0; attempt < 100; attempt++)); do
     port=$((10000 + RANDOM % 16000))
-    if port_is_free "$port"; then
+    if ! grep -qsx "$port" "$TERRACE_SERVERS"/*/*port && port_is_free "$port"; then
       echo "$port"
       return
     fi
@@ -53,11 +54,16 @@ fail_with_log() {
 
 await_answer() {
   local deadline=$((SECONDS + PATIENCE_SECONDS))
-  until "$1_answers"; do
+  until "${1%[0-9]}_answers" "$1"; do
     is_running "$1" || fail_with_log "$1" "stopped as it started"
     ((SECONDS < deadline)) || fail_with_log "$1" "did not answer within $PATIENCE_SECONDS s"
     sleep 0.1
   done
+}
+
+signal() {
+  is_running "$1" || die "$1 is not running"
+  kill -s "$2" "$(<"$TERRACE_SERVERS/$1/pid")"
 }
 
 # end_process NAME SIGNAL: returns once the process has gone and has let go of its port.

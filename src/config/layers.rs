@@ -1,10 +1,11 @@
-//! Stacks the defaults, the gmall preset, an environment's file and `TERRACE__` variables, and remembers which said what.
+//! Stacks the defaults, the gmall preset, an environment's file, its credentials and `TERRACE__` variables, and
+//! remembers which said what.
 
 use std::path::{Path, PathBuf};
 
 use config::{Config, ConfigError, Environment, File, FileFormat, Map, Source, Value, ValueKind};
 
-use super::{Fault, Settings};
+use super::{Fault, Settings, credentials};
 
 const DEFAULTS: &str = include_str!("../../config/default.toml");
 const PRESET: &str = include_str!("../../config/gmall.toml");
@@ -15,7 +16,15 @@ const WHOLE_RULE: &str = "source";
 pub struct Layers {
     file_name: String,
     file: Config,
+    credentials: Config,
     variables: Config,
+}
+
+/// One value of the merged config. It may be a secret.
+pub struct Entry {
+    pub path: Vec<String>,
+    pub value: Value,
+    pub origin: String,
 }
 
 impl Layers {
@@ -24,7 +33,8 @@ impl Layers {
         if let Some(folder) = folder.filter(|folder| !folder.is_dir()) {
             return Err(format!("the config folder {} does not exist\n  correct --config-dir", folder.display()));
         }
-        let name = format!("{}.toml", environment.unwrap_or("development"));
+        let stem = environment.unwrap_or("development");
+        let name = format!("{stem}.toml");
         let folders = folder.map_or(vec![Path::new("config"), Path::new("/etc/terrace")], |folder| vec![folder]);
         let paths: Vec<PathBuf> = folders.iter().map(|folder| folder.join(&name)).collect();
         let mut layers = match paths.iter().find(|path| path.exists()) {
@@ -42,6 +52,9 @@ impl Layers {
                 ));
             }
         };
+        let beside_file = || Path::new(&layers.file_name).with_file_name("credentials").join(stem);
+        layers.credentials =
+            credentials::read(&std::env::var_os("CREDENTIALS_DIRECTORY").map_or_else(beside_file, PathBuf::from))?;
         let variables = Environment::with_prefix("TERRACE").separator("__");
         layers.variables = build(variables).map_err(|error| format!("{error}\n  in a TERRACE__ variable"))?;
         Ok(layers)
@@ -56,7 +69,7 @@ impl Layers {
             let said: Vec<_> = error.lines().filter(|line| !is_quotation(line)).collect();
             format!("{}\n  in {file_name}", said.join(": "))
         })?;
-        Ok(Self { file_name: file_name.into(), file, variables: Config::default() })
+        Ok(Self { file_name: file_name.into(), file, credentials: Config::default(), variables: Config::default() })
     }
 
     pub fn settings(&self) -> Result<Settings, String> {
@@ -68,8 +81,56 @@ impl Layers {
         Ok(settings)
     }
 
+    /// What a daemon needs beyond valid settings: secrets and certificates that it can use, and a place of its own.
+    pub fn check_for_daemon(&self, settings: &Settings) -> Result<(), Fault> {
+        crate::kafka::check_access(&settings.kafka)?;
+        if settings.postgres.url.is_some() {
+            let connector = crate::postgres::Address::of(&settings.postgres).and_then(|address| address.connector());
+            connector.map_err(|fault| fault.under("postgres"))?;
+        }
+        self.check_apart(settings)
+    }
+
+    /// Every value of the merged config, sorted by key.
+    pub fn entries(&self) -> Result<Vec<Entry>, String> {
+        let paths = |layer: &Config| leaves(layer.cache.clone()).into_iter().map(|(path, _)| path).collect::<Vec<_>>();
+        let read = || Ok((self.merge()?.0, paths(&toml(DEFAULTS)?)));
+        let (merged, defaults) = read().map_err(|error: ConfigError| error.to_string())?;
+        let (variables, credentials, file) = (paths(&self.variables), paths(&self.credentials), paths(&self.file));
+        let entry = |(path, value): (Vec<String>, Value)| {
+            let origin = match &path {
+                path if variables.contains(path) => variable(&path.join(".")),
+                path if credentials.contains(path) => credential(&path.join(".")),
+                path if file.contains(path) => self.file_name.clone(),
+                path if defaults.contains(path) => "the defaults".into(),
+                _ => "the preset".into(),
+            };
+            Entry { path, value, origin }
+        };
+        let mut entries: Vec<_> = leaves(merged.cache).into_iter().map(entry).collect();
+        entries.sort_by(|one, other| one.path.cmp(&other.path));
+        Ok(entries)
+    }
+
+    /// The other environments of the folder, each over the defaults. One that cannot be read cannot run either.
+    pub(super) fn neighbours(&self) -> Vec<(String, Config)> {
+        let own = Path::new(&self.file_name);
+        let (Ok(own), Some(Ok(entries))) = (own.canonicalize(), own.parent().map(Path::read_dir)) else {
+            return Vec::new();
+        };
+        let is_other = |path: &PathBuf| {
+            path.extension().is_some_and(|end| end == "toml") && path.canonicalize().is_ok_and(|path| path != own)
+        };
+        let read = |path: PathBuf| {
+            let text = std::fs::read_to_string(&path).ok().filter(|text| text != DEFAULTS && text != PRESET)?;
+            Some((path.display().to_string(), Self::from_toml("", &text).ok()?.merge().ok()?.0))
+        };
+        entries.flatten().map(|entry| entry.path()).filter(is_other).filter_map(read).collect()
+    }
+
     fn merge(&self) -> Result<(Config, Vec<String>), ConfigError> {
-        let site = Config::builder().add_source(self.file.clone()).add_source(self.variables.clone()).build()?;
+        let site = [&self.file, &self.credentials, &self.variables].into_iter().cloned();
+        let site = site.fold(Config::builder(), |site, layer| site.add_source(layer)).build()?;
         let own_rules = |section: &str| -> Vec<String> {
             let rules = site.get_table(section).unwrap_or_default().into_iter();
             let is_whole = |rule: &Value| matches!(&rule.kind, ValueKind::Table(keys) if keys.contains_key(WHOLE_RULE));
@@ -91,13 +152,39 @@ impl Layers {
 
     pub fn explain(&self, fault: &Fault) -> String {
         let said = |layer: &Config| layer.get::<Value>(&fault.key).ok();
-        let place = match said(&self.variables) {
-            Some(Value { kind: ValueKind::Table(_), .. }) if said(&self.file).is_some() => self.file_name.clone(),
-            Some(_) => format!("the variable TERRACE__{}", fault.key.replace('.', "__").to_uppercase()),
-            None => self.file_name.clone(),
+        let place = match (said(&self.variables), said(&self.credentials)) {
+            (Some(Value { kind: ValueKind::Table(_), .. }), _)
+            | (None, Some(Value { kind: ValueKind::Table(_), .. }))
+                if said(&self.file).is_some() =>
+            {
+                self.file_name.clone()
+            }
+            (Some(_), _) => variable(&fault.key),
+            (None, Some(_)) => credential(&fault.key),
+            (None, None) => self.file_name.clone(),
         };
         let remedy = fault.remedy.as_ref().map(|remedy| format!("\n  {remedy}")).unwrap_or_default();
         format!("{}\n  in {place}, {}{remedy}", fault.message, fault.key)
+    }
+}
+
+fn variable(key: &str) -> String {
+    format!("the variable TERRACE__{}", key.replace('.', "__").to_uppercase())
+}
+
+fn credential(key: &str) -> String {
+    format!("the credential {key}")
+}
+
+/// Every value that is not a section, with the keys that lead to it.
+pub(super) fn leaves(value: Value) -> Vec<(Vec<String>, Value)> {
+    let under = |(key, inner): (String, Value)| {
+        leaves(inner).into_iter().map(move |(path, leaf)| ([vec![key.clone()], path].concat(), leaf))
+    };
+    match value.kind {
+        ValueKind::Table(section) => section.into_iter().flat_map(under).collect(),
+        ValueKind::Nil => Vec::new(),
+        _ => vec![(Vec::new(), value)],
     }
 }
 

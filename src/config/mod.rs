@@ -1,7 +1,10 @@
 //! Settings are read once, checked whole, and passed down. A fault names its file, its key and the remedy.
 
+mod credentials;
 mod layers;
 mod names;
+mod neighbours;
+mod properties;
 mod servers;
 mod start;
 #[cfg(test)]
@@ -14,9 +17,10 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Deserializer};
 
-pub use layers::Layers;
+pub use layers::{Entry, Layers};
 pub use names::{Identifier, List, Period, TopicChoice, TopicName, comma_separated};
-pub use servers::{Kafka, Postgres};
+pub use properties::Properties;
+pub use servers::{Kafka, Postgres, Sasl, Tls};
 pub use start::{Start, Starts};
 
 use crate::{dimensions, facts, logs};

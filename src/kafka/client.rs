@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 
-use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
 
+use super::access::security_settings;
 use crate::config;
 use crate::failure::Failure;
 
@@ -29,7 +30,22 @@ pub fn base_config(kafka: &config::Kafka) -> ClientConfig {
         .set("retry.backoff.ms", "3")
         .set("enable.metrics.push", "false")
         .set_log_level(RDKafkaLogLevel::Info);
+    config.extend(security_settings(kafka).into_iter().map(|(name, value)| (name.into(), value)));
     config
+}
+
+/// Makes every client, so that the site's `kafka.properties` win over terrace's own tuning.
+pub fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
+    kafka: &config::Kafka,
+    config: &ClientConfig,
+    context: C,
+) -> Result<T, KafkaError> {
+    let mut config = config.clone();
+    config.extend(kafka.properties.iter().map(|(name, value)| (name.into(), value.into())));
+    if kafka.properties.get("debug").is_some() {
+        config.set_log_level(RDKafkaLogLevel::Debug);
+    }
+    config.create_with_context(context)
 }
 
 pub fn outage<E: Display>(doing: impl Display) -> impl FnOnce(E) -> Failure {

@@ -8,7 +8,8 @@ use futures_executor::block_on;
 use rdkafka::admin::{self, AdminClient, AdminOptions, ResourceSpecifier, TopicReplication};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::client::{Detached, Observer, PATIENCE, base_config, outage};
+use super::access::{check_access, diagnose};
+use super::client::{Detached, Observer, PATIENCE, base_config, create, outage};
 use super::native;
 use crate::config::{Period, Settings, TopicChoice};
 use crate::failure::Failure;
@@ -45,7 +46,7 @@ pub struct Inputs {
 
 pub struct Cluster<'a> {
     admin: Detached<AdminClient<Observer>>,
-    settings: &'a Settings,
+    pub(super) settings: &'a Settings,
 }
 
 impl<'a> Cluster<'a> {
@@ -53,12 +54,27 @@ impl<'a> Cluster<'a> {
         let mut config = base_config(&settings.kafka);
         // Records of an open transaction count when asking whether a topic is in use.
         config.set("isolation.level", "read_uncommitted");
-        let admin = config.create_with_context(Observer::default()).map_err(outage("set up a Kafka client"))?;
+        let admin = create(&settings.kafka, &config, Observer::default()).map_err(|error| {
+            match check_access(&settings.kafka) {
+                Err(fault) => Failure::Outage(format!("{}: {fault}", fault.key)),
+                Ok(()) => outage("set up a Kafka client")(error),
+            }
+        })?;
         Ok(Self { admin: Detached::new(admin), settings })
     }
 
     fn unreachable<E: std::fmt::Display>(&self) -> impl FnOnce(E) -> Failure {
-        outage(format!("reach Kafka at {} (kafka.brokers)", self.settings.kafka.brokers.join(",")))
+        let kafka = &self.settings.kafka;
+        move |error| {
+            let cause = diagnose(kafka).unwrap_or_else(|| error.to_string());
+            outage(format!("reach Kafka at {} (kafka.brokers)", kafka.brokers.join(",")))(cause)
+        }
+    }
+
+    /// Whether a broker answers and lets us in, whatever our rights.
+    pub fn reach(&self) -> Result<(), Failure> {
+        let any_topic = self.settings.state_topic("logs");
+        self.admin.inner().fetch_metadata(Some(&any_topic), PATIENCE).map(drop).map_err(self.unreachable())
     }
 
     pub fn shapes(&self, names: &[impl AsRef<str>]) -> Result<Shapes, Failure> {
@@ -69,7 +85,9 @@ impl<'a> Cluster<'a> {
         let mut shapes = Shapes::new();
         for (name, topic) in names.into_iter().zip(described) {
             match topic {
-                Ok((id, partitions)) => drop(shapes.insert(name.into(), Shape { id, partitions })),
+                Ok(native::Description { id, partitions, .. }) => {
+                    drop(shapes.insert(name.into(), Shape { id, partitions }))
+                }
                 Err(Code::UnknownTopicOrPartition) => {}
                 Err(code) => return Err(outage(format!("describe topic {name}"))(code)),
             }
@@ -165,7 +183,7 @@ impl<'a> Cluster<'a> {
         Ok(self.input_shapes(choices)? != inputs.shapes)
     }
 
-    fn input_shapes(&self, choices: &[TopicChoice]) -> Result<Shapes, Failure> {
+    pub fn input_shapes(&self, choices: &[TopicChoice]) -> Result<Shapes, Failure> {
         let mut names = Vec::new();
         for choice in choices {
             match choice {

@@ -198,8 +198,16 @@ pub fn flush(producer: &Producer, wait: Duration) -> bool {
     Code::from(unsafe { sys::rd_kafka_flush(producer.client().native_ptr(), wait.as_millis() as i32) }) == Code::NoError
 }
 
-/// A topic's id and number of partitions.
-pub type Described = Result<(String, usize), Code>;
+pub struct Description {
+    pub id: String,
+    pub partitions: usize,
+    /// Of its first partition.
+    pub replicas: usize,
+    /// What this user may do with it, such as `READ`.
+    pub rights: Vec<String>,
+}
+
+pub type Described = Result<Description, Code>;
 
 /// Answers in the order asked.
 pub fn describe(client: &Client<Observer>, names: &[&str], wait: Duration) -> Result<Vec<Described>, Code> {
@@ -221,6 +229,8 @@ pub fn describe(client: &Client<Observer>, names: &[&str], wait: Duration) -> Re
             complaint.as_mut_ptr(),
             complaint.len(),
         );
+        // Only another kind of request would be refused this option.
+        sys::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
         sys::rd_kafka_DescribeTopics(client, topics, options, queue);
         let event = sys::rd_kafka_queue_poll(queue, 2 * wait.as_millis() as i32);
         let code = if event.is_null() { Code::OperationTimedOut } else { sys::rd_kafka_event_error(event).into() };
@@ -239,12 +249,18 @@ pub fn describe(client: &Client<Observer>, names: &[&str], wait: Duration) -> Re
                     Code::NoError => {}
                     code => return Err(code),
                 }
-                let mut partitions = 0;
-                sys::rd_kafka_TopicDescription_partitions(topic, &mut partitions);
+                let (mut partitions, mut replicas, mut count) = (0, 0, 0);
+                let all = sys::rd_kafka_TopicDescription_partitions(topic, &mut partitions);
+                if let Some(&[first, ..]) = slice(all, partitions) {
+                    sys::rd_kafka_TopicPartitionInfo_replicas(first, &mut replicas);
+                }
+                let rights = sys::rd_kafka_TopicDescription_authorized_operations(topic, &mut count);
+                let named = |&right| CStr::from_ptr(sys::rd_kafka_AclOperation_name(right)).to_string_lossy().into();
+                let rights = slice(rights, count).unwrap_or_default().iter().map(named).collect();
                 let id = sys::rd_kafka_TopicDescription_topic_id(topic);
                 let (high, low) =
                     (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
-                Ok((format!("{high:016x}{low:016x}"), partitions))
+                Ok(Description { id: format!("{high:016x}{low:016x}"), partitions, replicas, rights })
             };
             Ok(names.iter().map(one).collect())
         } else {

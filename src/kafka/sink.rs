@@ -8,7 +8,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
-use super::client::{Detached, Observer, PATIENCE, base_config, outage};
+use super::client::{Detached, Observer, PATIENCE, base_config, create, outage};
 use super::cluster::{Cluster, NewTopic, Shapes};
 use super::native::{self, Batch, Topic};
 use crate::config::Settings;
@@ -68,7 +68,7 @@ impl Sink {
             .map(|limit| usable(limit).min(MAX_RECORD_BYTES))
             .collect();
         let largest = limits.iter().fold(BATCH_BYTES, |largest, &limit| limit.max(largest)) + 256;
-        let producer: BaseProducer<Observer> = config
+        config
             .set("enable.idempotence", "true")
             .set("compression.type", "lz4")
             // Long, for the sake of a backlog. A commit sends at once.
@@ -78,9 +78,9 @@ impl Sink {
             .set("queue.buffering.max.kbytes", (QUEUE_BYTES.max(2 * largest) / 1024).to_string())
             .set("delivery.report.only.error", "true")
             .set("message.timeout.ms", deadline.as_millis().to_string())
-            .set("socket.timeout.ms", PATIENCE.as_millis().to_string())
-            .create_with_context(Observer::default())
-            .map_err(outage("set up a Kafka producer"))?;
+            .set("socket.timeout.ms", PATIENCE.as_millis().to_string());
+        let producer: BaseProducer<Observer> =
+            create(&cluster.settings.kafka, &config, Observer::default()).map_err(outage("set up a Kafka producer"))?;
         let producer = Detached::new(Arc::new(producer));
         let topic = |(name, max_bytes): (&String, usize)| {
             let handle =

@@ -9,7 +9,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::client::{Detached, Observer, PATIENCE, base_config, outage};
+use super::client::{Detached, Observer, PATIENCE, base_config, create, outage};
 use super::native::{Message, Queue};
 use crate::config;
 use crate::failure::Failure;
@@ -56,7 +56,8 @@ impl<T> Source<T> {
     /// `group` is where `publish` shows the offsets; reading never depends on it.
     pub fn open(kafka: &config::Kafka, group: &str, inputs: &[InputTopic], offsets: &[i64]) -> Result<Self, Failure> {
         let kilobytes = (4096 / offsets.len().max(1)).clamp(128, 2048);
-        let consumer: BaseConsumer<Observer> = base_config(kafka)
+        let mut config = base_config(kafka);
+        config
             .set("group.id", group)
             .set("isolation.level", "read_committed")
             .set("enable.auto.commit", "false")
@@ -72,9 +73,9 @@ impl<T> Source<T> {
             .set("fetch.queue.backoff.ms", "2")
             .set("fetch.error.backoff.ms", "50")
             // Also how long a partition with a backlog can wait behind a fetch for quiet ones.
-            .set("fetch.wait.max.ms", "50")
-            .create_with_context(Observer::default())
-            .map_err(outage("set up a Kafka consumer"))?;
+            .set("fetch.wait.max.ms", "50");
+        let consumer: BaseConsumer<Observer> =
+            create(kafka, &config, Observer::default()).map_err(outage("set up a Kafka consumer"))?;
         let consumer = Detached::new(Arc::new(consumer));
         let mut assignment = TopicPartitionList::new();
         let mut lane = |((topic, index), &next): ((&InputTopic, usize), &i64)| {

@@ -4,7 +4,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::client::{Detached, Observer, PATIENCE, base_config};
+use super::client::{Detached, Observer, PATIENCE, base_config, create};
 use crate::config::Settings;
 
 pub struct View(Detached<BaseConsumer<Observer>>);
@@ -16,7 +16,7 @@ impl View {
         let mut config = base_config(&settings.kafka);
         config.set("group.id", group).set("enable.auto.commit", "false").set("auto.offset.reset", "earliest");
         config.set("isolation.level", isolation).set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10");
-        Ok(Self(Detached::new(config.create_with_context(Observer::default())?)))
+        Ok(Self(Detached::new(create(&settings.kafka, &config, Observer::default())?)))
     }
 
     /// Each partition's end, or its first offset at a time in epoch milliseconds.

@@ -1,6 +1,5 @@
 //! Connects to PostgreSQL, brings its schemas up to date, and sorts its errors into bad rows, outages and the rest.
 
-use std::str::FromStr;
 use std::time::Duration;
 
 use deadpool_postgres::{Hook, HookError, Manager, Pool, PoolError, Runtime, Timeouts};
@@ -8,9 +7,8 @@ use secrecy::ExposeSecret;
 use sqlx::migrate::MigrateError;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection};
-use tokio_postgres::NoTls;
-use tokio_postgres::config::SslMode;
 
+use super::Address;
 use crate::config::{self, Fault};
 use crate::failure::Failure;
 use crate::store::{StoreError, quoted};
@@ -38,55 +36,81 @@ pub fn url(settings: &config::Postgres) -> Result<&str, Fault> {
     settings.url.as_ref().map(ExposeSecret::expose_secret).ok_or_else(unset)
 }
 
-pub fn check_url(url: &str) -> Result<(), Fault> {
-    parse(url).map(drop)
+/// A first connection, and what more can be made from.
+struct Opened {
+    connection: sqlx::PgConnection,
+    control: PgConnectOptions,
+    manager: Manager,
 }
 
-/// The parsers' own messages are not passed on, since they may quote the password.
-fn parse(url: &str) -> Result<(tokio_postgres::Config, PgConnectOptions), Fault> {
-    let parsed = tokio_postgres::Config::from_str(url.trim()).ok().zip(PgConnectOptions::from_str(url.trim()).ok());
-    let (mut writer, control) = parsed.ok_or_else(|| {
-        Fault::new("url", "this is not a PostgreSQL URL that terrace can read")
-            .remedy("write postgres://user:password@host:port/database, with special characters percent-encoded")
+async fn connect(settings: &config::Postgres) -> Result<Opened, Failure> {
+    let said = |fault: Fault| format!("{}: {fault}", fault.key);
+    let address =
+        url(settings).and_then(|_| Address::of(settings)).map_err(|fault| Failure::NeedsPerson(said(fault)))?;
+    // A file may be in the middle of its renewal.
+    let connector = address.connector().map_err(|fault| Failure::Outage(said(fault.under("postgres"))))?;
+    let control = address.control().application_name("terrace").disable_statement_logging();
+    let connecting = tokio::time::timeout(PATIENCE, control.connect()).await;
+    let connected = connecting.map_or(Err("it does not answer".into()), |connected| connected.map_err(refusal));
+    let Address { mut writer, host, port, .. } = address;
+    let connection = connected.map_err(|cause| {
+        Failure::Outage(format!("cannot connect to PostgreSQL at {host}:{port} (postgres.url): {cause}"))
     })?;
-    if writer.get_ssl_mode() == SslMode::Require {
-        return Err(Fault::new("url", "terrace cannot connect to PostgreSQL over TLS")
-            .remedy("connect through a local TLS proxy"));
+    if connection.server_version_num().is_some_and(|version| version < 150_000) {
+        return Err(Failure::NeedsPerson("terrace needs PostgreSQL 15 or later".into()));
     }
     writer
         .application_name("terrace")
         .connect_timeout(PATIENCE)
         .keepalives_idle(3 * PATIENCE)
         .tcp_user_timeout(6 * PATIENCE);
-    Ok((writer, control.application_name("terrace").disable_statement_logging()))
+    Ok(Opened { connection, control, manager: Manager::new(writer, connector) })
+}
+
+fn refusal(error: sqlx::Error) -> String {
+    let (said, remedy) = match &error {
+        sqlx::Error::Database(refused) if refused.code().as_deref() == Some("28P01") => {
+            (refused.message().into(), "correct postgres.password")
+        }
+        sqlx::Error::Database(refused) => return refused.message().into(),
+        sqlx::Error::Tls(cause) if cause.to_string().contains("does not support TLS") => {
+            ("it offers no TLS".into(), "turn that on, or set postgres.tls.enabled = false")
+        }
+        sqlx::Error::Io(cause) if cause.to_string().contains("invalid peer certificate") => {
+            (cause.to_string(), "it must be for the URL's host, and from an authority in postgres.tls.ca_file")
+        }
+        sqlx::Error::Io(cause) if cause.to_string().contains("fatal alert") => {
+            (cause.to_string(), "correct postgres.tls.cert_file")
+        }
+        sqlx::Error::Io(cause) => return cause.to_string(),
+        other => return other.to_string(),
+    };
+    format!("{said}; {remedy}")
 }
 
 impl Database {
     /// Also creates or upgrades the schemas.
     pub async fn open(settings: &config::Postgres) -> Result<Self, Failure> {
-        let (writer, control) =
-            url(settings).and_then(parse).map_err(|fault| Failure::NeedsPerson(fault.to_string()))?;
-        let unreachable = |cause: &dyn std::fmt::Display| {
-            Failure::Outage(format!(
-                "cannot connect to PostgreSQL at {}:{} (postgres.url): {cause}",
-                control.get_host(),
-                control.get_port()
-            ))
-        };
-        let connecting = tokio::time::timeout(PATIENCE, control.connect()).await;
-        let mut connection = connecting.map_err(|error| unreachable(&error))?.map_err(|error| unreachable(&error))?;
-        if connection.server_version_num().is_some_and(|version| version < 150_000) {
-            return Err(Failure::NeedsPerson("terrace needs PostgreSQL 15 or later".into()));
-        }
-        migrate(&mut connection, &settings.schema).await?;
+        let mut opened = connect(settings).await?;
+        migrate(&mut opened.connection, &settings.schema).await?;
+        Self::with_pools(opened, settings).await
+    }
+
+    /// Changes nothing, so the schemas may be missing.
+    pub async fn open_as_is(settings: &config::Postgres) -> Result<Self, Failure> {
+        Self::with_pools(connect(settings).await?, settings).await
+    }
+
+    async fn with_pools(
+        Opened { connection, control, manager }: Opened,
+        settings: &config::Postgres,
+    ) -> Result<Self, Failure> {
         let _ = connection.close().await;
         let set_up = Hook::async_fn(|client, _| {
             Box::pin(async { client.batch_execute(SESSION).await.map_err(HookError::Backend) })
         });
-        let pool =
-            Pool::builder(Manager::new(writer, NoTls)).max_size(settings.connections.into()).runtime(Runtime::Tokio1);
-        let pool =
-            pool.post_create(set_up).create_timeout(Some(2 * PATIENCE)).build().map_err(|error| unreachable(&error))?;
+        let pool = Pool::builder(manager).max_size(settings.connections.into()).runtime(Runtime::Tokio1);
+        let pool = pool.post_create(set_up).create_timeout(Some(2 * PATIENCE)).build().expect("it has a runtime");
         let control = PgPoolOptions::new()
             .max_connections(1)
             .acquire_timeout(PATIENCE)

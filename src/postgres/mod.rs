@@ -1,6 +1,7 @@
 //! The PostgreSQL edge. A rule's rows, dead letters and offsets commit in one transaction, which also checks that the
 //! offsets it replaces are the ones this writer read. That fences a stale writer with no two-phase commit.
 
+mod address;
 mod arrays;
 mod catalogue;
 mod chunks;
@@ -8,10 +9,12 @@ mod connect;
 mod copy;
 mod facts;
 mod read;
+mod rights;
 mod rules;
 mod statements;
 mod targets;
 mod transaction;
 
-pub use connect::{Database, check_url, url};
+pub use address::Address;
+pub use connect::{Database, url};
 pub use targets::{Reached, Status, Target};

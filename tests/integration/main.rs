@@ -7,4 +7,6 @@ mod facts;
 mod harness;
 mod kills;
 mod safeguards;
+mod secured;
+mod setup;
 mod start;

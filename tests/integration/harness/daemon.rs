@@ -5,6 +5,8 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command};
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::{Arc, Mutex};
 
 use super::{Site, eventually, server_setting};
 
@@ -13,6 +15,7 @@ pub struct Daemon {
     child: Child,
     log: PathBuf,
     port: u16,
+    spare_ports: Arc<Mutex<Vec<u16>>>,
 }
 
 #[derive(Debug)]
@@ -22,24 +25,34 @@ pub struct Ran {
     pub said: String,
 }
 
+/// Above the servers' ports and below those that the kernel gives to clients, so it stays free between two lives.
+fn free_port() -> u16 {
+    static TAKEN: AtomicU16 = AtomicU16::new(0);
+    let next =
+        || 26_000 + (std::process::id() % 60 * 100 + u32::from(TAKEN.fetch_add(1, Ordering::Relaxed))) as u16 % 6000;
+    std::iter::repeat_with(next).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
+
 impl Site {
     /// The site's own names come as variables, unless its config sets them.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_terrace"));
         command.args(arguments.split_whitespace()).current_dir(self.path("")).env("TERRACE_CONFIG_DIR", self.path(""));
-        command
-            .env("TERRACE__KAFKA__BROKERS", server_setting("TERRACE__KAFKA__BROKERS"))
-            .env("TERRACE__POSTGRES__URL", self.url());
         let config = std::fs::read_to_string(self.path("development.toml")).unwrap();
         for (key, value) in [
-            ("output.prefix", &*self.output("")),
+            ("kafka.brokers", &*server_setting("TERRACE__KAFKA__BROKERS")),
+            ("postgres.url", &self.url()),
+            ("output.prefix", &self.output("")),
             ("logs.topics", &self.logs),
             ("changes.topics", &self.changes),
             ("commit_interval", "50ms"),
         ] {
-            if !config.contains(key) {
-                command.env(format!("TERRACE__{}", key.replace('.', "__").to_uppercase()), value);
-            }
+            let variable = format!("TERRACE__{}", key.replace('.', "__").to_uppercase());
+            if config.contains(key) {
+                command.env_remove(variable)
+            } else {
+                command.env(variable, value)
+            };
         }
         command
     }
@@ -52,15 +65,18 @@ impl Site {
         self.launch(self.command(arguments).env_remove("TERRACE__POSTGRES__URL"))
     }
 
-    fn launch(&self, command: &mut Command) -> Daemon {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let log = self.path(&format!("{port}.log"));
+    /// It takes the admin port of the last daemon that ended, by which a restart is told from a standby.
+    pub fn launch(&self, command: &mut Command) -> Daemon {
+        let spare_ports = self.spare_ports.clone();
+        let spare = spare_ports.lock().unwrap().pop();
+        let port = spare.unwrap_or_else(free_port);
+        let log = self.path(&format!("{:08x}.log", fastrand::Rng::new().u32(..)));
         let file = File::create(&log).unwrap();
         command
             .env("TERRACE__ADMIN__LISTEN", format!("127.0.0.1:{port}"))
             .stdout(file.try_clone().unwrap())
             .stderr(file);
-        Daemon { child: command.spawn().unwrap(), log, port }
+        Daemon { child: command.spawn().unwrap(), log, port, spare_ports }
     }
 
     /// Runs a command that must succeed, and returns what it said.
@@ -122,6 +138,7 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
+        self.spare_ports.lock().unwrap().push(self.port);
         if std::thread::panicking() {
             eprintln!("terrace said:\n{}", self.said());
         }

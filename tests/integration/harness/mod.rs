@@ -1,14 +1,16 @@
 //! A site of its own for each test: topics, a database and a config folder on the shared servers.
 
+mod acls;
 mod daemon;
 mod kafka;
 mod postgres;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
+pub use acls::{Resource, Right};
 pub use daemon::{Daemon, Ran};
 pub use postgres::Session;
 
@@ -21,11 +23,22 @@ pub struct Site {
     pub logs: String,
     pub changes: String,
     folder: tempfile::TempDir,
+    spare_ports: Arc<Mutex<Vec<u16>>>,
     _turn: Box<dyn std::any::Any>,
 }
 
 pub fn server_setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run the tests with scripts/test"))
+}
+
+/// A file that `scripts/servers` made, such as `tls/ca.pem`.
+pub fn server_file(name: &str) -> String {
+    format!("{}/{name}", server_setting("TERRACE_SERVERS"))
+}
+
+/// The port in one of those files, such as `kafka/TLS.port`.
+pub fn server_port(name: &str) -> u16 {
+    std::fs::read_to_string(server_file(name)).unwrap().trim().parse().unwrap()
 }
 
 impl Site {
@@ -46,7 +59,14 @@ impl Site {
     fn create(config: &str, turn: Box<dyn std::any::Any>) -> Self {
         let name = format!("t{:08x}", fastrand::Rng::new().u32(..));
         let (logs, changes) = (format!("{name}_log"), format!("{name}_db"));
-        let site = Self { name, logs, changes, folder: tempfile::tempdir().unwrap(), _turn: turn };
+        let site = Self {
+            name,
+            logs,
+            changes,
+            folder: tempfile::tempdir().unwrap(),
+            spare_ports: Arc::default(),
+            _turn: turn,
+        };
         site.configure(config);
         site.create_database();
         site
@@ -55,6 +75,12 @@ impl Site {
     /// `{name}` in the config stands for the site's name.
     pub fn configure(&self, config: &str) {
         std::fs::write(self.path("development.toml"), config.replace("{name}", &self.name)).unwrap();
+    }
+
+    pub fn write_credential(&self, setting: &str, text: &str) {
+        let folder = self.path("credentials/development");
+        std::fs::create_dir_all(&folder).unwrap();
+        std::fs::write(folder.join(setting), text).unwrap();
     }
 
     pub fn path(&self, file: &str) -> PathBuf {
