@@ -12,6 +12,16 @@ pub enum Failure {
     NeedsPerson(String),
 }
 
+impl Failure {
+    /// `setting` is the one that gives an environment such a place of its own.
+    pub fn of_other_environment(place: &str, owner: &str, setting: &str) -> Self {
+        Self::NeedsPerson(format!(
+            "{place} belongs to the environment {owner:?}; give this one its own {setting} or, if that environment was \
+             renamed, stop it and run once with `terrace run --accept-environment`"
+        ))
+    }
+}
+
 /// What an operator has chosen to put up with, for this run only.
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub struct Accepted {
@@ -21,6 +31,9 @@ pub struct Accepted {
     /// Resume after a torn transaction, whose outputs are then written a second time
     #[arg(long = "accept-repeats")]
     pub repeats: bool,
+    /// Take over state that was written under another --env, as after renaming an environment
+    #[arg(long = "accept-environment")]
+    pub environment: bool,
 }
 
 /// Pauses that double from 50 ms to 5 s.

@@ -208,3 +208,18 @@ pub fn kind_of(first_byte: u8) -> &'static str {
         _ => "a number",
     }
 }
+
+/// Bytes inside other JSON: as they are if they are JSON on one line, else as a string.
+#[derive(serde::Serialize)]
+#[serde(untagged)]
+pub enum Embedded<'a> {
+    Json(&'a serde_json::value::RawValue),
+    Text(Cow<'a, str>),
+}
+
+impl<'a> Embedded<'a> {
+    pub fn of(bytes: &'a [u8]) -> Self {
+        let json = serde_json::from_slice(bytes).ok().filter(|_| memchr::memchr3(b'\n', b'\r', b'\t', bytes).is_none());
+        json.map_or_else(|| Self::Text(String::from_utf8_lossy(bytes)), Self::Json)
+    }
+}

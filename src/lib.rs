@@ -3,6 +3,7 @@
 //! `logs`, `facts` and `dimensions` are the pure middle: records in, effects out. `daemon` runs them between `kafka`
 //! and `postgres`; `replay` runs the same code between files and `sqlite`.
 
+mod admin;
 mod changes;
 pub mod cli;
 pub mod config;
@@ -11,8 +12,10 @@ mod daemon;
 mod dead_letter;
 pub mod dimensions;
 mod error;
+mod explanation;
 mod expression;
 mod facts;
+mod fail_point;
 pub mod failure;
 mod fill_files;
 mod json;
@@ -28,10 +31,12 @@ pub mod progress;
 pub mod record;
 mod refusal;
 mod replay;
+pub mod shard;
 mod sources;
 pub mod sqlite;
 pub mod store;
 mod suggest;
+mod tolerance;
 mod value;
 mod versioned;
 mod watermark;

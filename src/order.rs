@@ -4,7 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Origin, Record};
+use crate::dead_letter::{Scope, Source};
+use crate::record::Record;
 
 const FORMAT: u32 = 1;
 
@@ -23,9 +24,8 @@ pub enum Action {
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Resend {
     pub rule: String,
-    pub topic: String,
-    pub partition: i32,
-    pub offset: i64,
+    pub source: Source,
+    pub scope: Scope,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -36,6 +36,11 @@ struct Head<A> {
 }
 
 impl<'a> Order<'a> {
+    pub fn encode(&self) -> Vec<u8> {
+        let head = serde_json::to_vec(&Head { format: FORMAT, action: &self.action });
+        [&head.expect("an order holds only strings, numbers and lists"), &b"\n"[..], self.body].concat()
+    }
+
     pub fn decode(stored: &'a [u8]) -> Result<Self, String> {
         let (head, body) = stored.split_at(memchr::memchr(b'\n', stored).map_or(stored.len(), |end| end + 1));
         crate::versioned::decode(head, FORMAT).map(|Head { action, .. }| Self { action, body })
@@ -45,7 +50,11 @@ impl<'a> Order<'a> {
 impl Resend {
     /// The record is in no lane, so it says nothing of how far time has come.
     pub fn record<'a>(&'a self, original: &'a [u8]) -> Record<'a> {
-        let origin = Origin::Kafka { topic: &self.topic, partition: self.partition, offset: self.offset };
-        Record { origin, lane: usize::MAX, timestamp: None, value: Some(original) }
+        Record {
+            origin: self.source.origin(),
+            lane: usize::MAX,
+            timestamp: self.scope.timestamp,
+            value: Some(original),
+        }
     }
 }

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use crate::counts::{Counter, Counts};
-use crate::dead_letter;
+use crate::dead_letter::{self, Scope};
 use crate::record::{MAX_RECORD_BYTES, Record};
 use crate::refusal::{Reason, Refusal};
 
@@ -49,6 +49,11 @@ impl Outbox {
         Self { topics, bytes: Vec::new(), entries: Vec::new(), counts: Counts::default() }
     }
 
+    /// One that is never sent, for finding out what a pipeline would do.
+    pub fn for_trial(topics: Vec<String>) -> Self {
+        Self::new(topics.into_iter().map(|name| Destination { name, max_bytes: usize::MAX }).collect())
+    }
+
     pub fn topics(&self) -> &[Destination] {
         &self.topics
     }
@@ -70,12 +75,17 @@ impl Outbox {
 
     #[cold]
     pub fn dead_letter(&mut self, record: &Record, rule: &str, refusal: &Refusal) {
+        self.dead_letter_for(record, rule, refusal, &Scope::default());
+    }
+
+    /// A dead letter for only some of what the record holds.
+    #[cold]
+    pub fn dead_letter_for(&mut self, record: &Record, rule: &str, refusal: &Refusal, scope: &Scope) {
         self.counts.one(Counter::DeadLetters, refusal.reason.code());
         let topic = self.topics.len() - 1;
         let key = self.hold(record.origin.to_string().as_bytes());
-        for letter in
-            dead_letter::encode(record, rule, refusal, self.topics[topic].max_bytes.saturating_sub(key.0.len()))
-        {
+        let limit = self.topics[topic].max_bytes.saturating_sub(key.0.len());
+        for letter in dead_letter::encode(record, rule, refusal, scope, limit) {
             let value = self.hold(&letter).0;
             self.entries.push(Entry { topic, key: key.clone(), source: Held::default(), value });
         }

@@ -41,6 +41,16 @@ pub enum Pace {
     Stop(String),
 }
 
+/// What an operator may want to know of a pipeline's state.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Gauges {
+    pub state_bytes: usize,
+    pub devices: Option<usize>,
+    pub watermark: Option<i64>,
+    /// The lane that holds the watermark back.
+    pub slowest_lane: Option<usize>,
+}
+
 pub trait Pipeline {
     const NAME: &str;
     /// What `parse` learns of a record, so that `process` need not read it again.
@@ -67,6 +77,13 @@ pub trait Pipeline {
 
     fn pace(&self) -> Pace {
         Pace::Go
+    }
+
+    fn gauges(&self) -> Gauges;
+
+    /// The rules that cannot run, and why.
+    fn refused_rules(&self) -> Vec<(&str, &str)> {
+        Vec::new()
     }
 
     /// Called every few seconds, and when a file ends. Says whether state changed; that and any outputs are committed.

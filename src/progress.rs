@@ -7,6 +7,10 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Accepted, Failure};
+use crate::shard::Shard;
+
+/// The offset of a partition that is another shard's.
+const UNREAD: i64 = -1;
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Progress(pub BTreeMap<String, TopicProgress>);
@@ -26,13 +30,15 @@ pub struct InputTopic {
     pub id: String,
     /// The offsets that each partition holds.
     pub held: Vec<Range<i64>>,
+    /// Whose partitions are read.
+    pub shard: Shard,
 }
 
 impl Progress {
     /// Where to read on. What is new starts at its earliest record; a topic that is no longer read keeps its place.
     pub fn resume(&self, inputs: &[InputTopic], accepted: Accepted) -> Result<Self, Failure> {
         let mut resumed = self.clone();
-        for InputTopic { name, id, held } in inputs {
+        for InputTopic { name, id, held, shard } in inputs {
             let gap = |cause: String| {
                 if accepted.gaps {
                     tracing::warn!(%cause, "resuming from the earliest record that is left");
@@ -42,14 +48,18 @@ impl Progress {
                     "to go on from the earliest record that is left, run once with `terrace run --accept-gaps`";
                 Err(Failure::NeedsPerson(format!("{cause}; {remedy}")))
             };
-            let mut offsets: Vec<i64> = held.iter().map(|held| held.start).collect();
+            let first =
+                |(partition, held): (usize, &Range<i64>)| if shard.reads(partition) { held.start } else { UNREAD };
+            let mut offsets: Vec<i64> = held.iter().enumerate().map(first).collect();
             match self.0.get(name) {
                 Some(stored) if stored.id != *id => {
                     gap(format!("topic {name} was deleted and created again since it was last read"))?
                 }
                 Some(stored) => {
                     for (partition, (&next, held)) in stored.offsets.iter().zip(held).enumerate() {
-                        if next < held.start {
+                        if next == UNREAD || !shard.reads(partition) {
+                            continue;
+                        } else if next < held.start {
                             gap(format!(
                                 "offsets {next} to {} of {name} partition {partition} were deleted unread",
                                 held.start - 1
@@ -81,6 +91,19 @@ impl Progress {
         lanes(inputs).map(next).collect()
     }
 
+    /// Adds another shard's partitions. Fails with the name of a topic that the two do not know as the same.
+    pub fn join(&mut self, other: Self) -> Result<(), String> {
+        for (name, TopicProgress { id, offsets }) in other.0 {
+            let known = self.0.entry(name.clone()).or_insert(TopicProgress { id: id.clone(), offsets: Vec::new() });
+            if known.id != id {
+                return Err(name);
+            }
+            known.offsets.resize(known.offsets.len().max(offsets.len()), UNREAD);
+            known.offsets.iter_mut().zip(offsets).for_each(|(known, next)| *known = next.max(*known));
+        }
+        Ok(())
+    }
+
     /// Moves on to the given offsets, where they are later.
     pub fn advance(&mut self, inputs: &[InputTopic], by_lane: &[i64]) {
         for ((topic, partition), &next) in lanes(inputs).zip(by_lane) {
@@ -91,9 +114,11 @@ impl Progress {
     }
 }
 
-/// Every partition of the inputs, in a fixed order.
+/// Every partition of the inputs that is read, in a fixed order.
 pub fn lanes(inputs: &[InputTopic]) -> impl Iterator<Item = (&InputTopic, usize)> {
-    inputs.iter().flat_map(|topic| (0..topic.held.len()).map(move |partition| (topic, partition)))
+    inputs.iter().flat_map(|topic| {
+        (topic.shard.index..topic.held.len()).step_by(topic.shard.count).map(move |partition| (topic, partition))
+    })
 }
 
 #[cfg(test)]
@@ -106,9 +131,11 @@ mod tests {
             name: "in".into(),
             id: id.into(),
             held: held.iter().map(|&(start, end)| start..end).collect(),
+            shard: Shard::WHOLE,
         }];
-        let resumed =
-            progress.resume(&inputs, Accepted { gaps, repeats: false }).map_err(|failure| failure.to_string())?;
+        let resumed = progress
+            .resume(&inputs, Accepted { gaps, ..Accepted::default() })
+            .map_err(|failure| failure.to_string())?;
         Ok(resumed.by_lane(&inputs))
     }
 

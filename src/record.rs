@@ -15,7 +15,7 @@ pub struct Record<'a> {
     pub value: Option<&'a [u8]>,
 }
 
-#[derive(Clone, Copy, Debug, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 #[serde(untagged)]
 pub enum Origin<'a> {
     Kafka { topic: &'a str, partition: i32, offset: i64 },
@@ -23,6 +23,15 @@ pub enum Origin<'a> {
 }
 
 impl<'a> Origin<'a> {
+    /// Its offset or its line.
+    #[inline]
+    pub fn offset(&self) -> i64 {
+        match *self {
+            Self::Kafka { offset, .. } => offset,
+            Self::File { line, .. } => line as i64,
+        }
+    }
+
     /// The table of a change whose envelope names none: the topic's last dotted part, or the file's stem.
     pub fn implied_table(&self) -> &'a str {
         match *self {

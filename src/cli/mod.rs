@@ -1,19 +1,22 @@
 //! The command line.
 
 mod account;
+mod confirm;
 mod data;
 mod demo;
+mod log;
 mod mock;
 mod print;
+mod reshard;
 mod setup;
+mod status;
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use print::printable;
-use tracing_subscriber::EnvFilter;
 
 use crate::config::{Layers, Settings};
 use crate::error::Error;
@@ -22,20 +25,39 @@ use crate::{daemon, postgres, replay};
 #[derive(Parser)]
 #[command(version, about)]
 struct Arguments {
+    #[command(flatten)]
+    site: Site,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Args)]
+struct Site {
     /// Read <NAME>.toml over the defaults [default: development, if that file is there]
     #[arg(long, global = true, value_name = "NAME", env = "TERRACE_ENV", display_order = 100)]
     env: Option<String>,
     /// Where to look for it [default: ./config, then /etc/terrace]
     #[arg(long, global = true, value_name = "DIR", env = "TERRACE_CONFIG_DIR", display_order = 101)]
     config_dir: Option<PathBuf>,
-    #[command(subcommand)]
-    command: Command,
+}
+
+impl Site {
+    fn load(&self) -> Result<(Layers, Settings), Error> {
+        let layers = Layers::load(self.config_dir.as_deref(), self.env.as_deref()).map_err(Error::Config)?;
+        let mut settings = layers.settings().map_err(Error::Config)?;
+        settings.environment = self.env.as_deref().unwrap_or("development").into();
+        Ok((layers, settings))
+    }
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Run the pipelines on Kafka and PostgreSQL
     Run(daemon::Options),
+    /// Show what a running daemon is doing
+    Status(status::Options),
+    /// Move the logs' state to the number of shards in the config
+    Reshard(reshard::Options),
     /// Create or upgrade the PostgreSQL schemas, and exit
     Migrate,
     /// Run the pipelines from files to files and SQLite
@@ -58,9 +80,6 @@ pub fn main() -> ExitCode {
             return ExitCode::from(if error.use_stderr() { Error::Usage(String::new()).exit_code() } else { 0 });
         }
     };
-    let filter = EnvFilter::try_from_env("TERRACE_LOG").unwrap_or_else(|_| EnvFilter::new("terrace=info"));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-    logs.with_ansi(std::io::stderr().is_terminal()).init();
     match configure_and_run(arguments) {
         Ok(said) => {
             // A reader that has closed the pipe has seen all it wants.
@@ -75,21 +94,23 @@ pub fn main() -> ExitCode {
 }
 
 fn configure_and_run(arguments: Arguments) -> Result<String, Error> {
-    let layers = Layers::load(arguments.config_dir.as_deref(), arguments.env.as_deref()).map_err(Error::Config)?;
-    let settings = layers.settings().map_err(Error::Config)?;
+    let (layers, settings) = arguments.site.load()?;
+    log::start(settings.admin.log_format);
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(settings.postgres.connections.into());
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
     let runtime = runtime.map_err(|error| Error::Io(format!("cannot start threads: {error}")))?;
-    let said = runtime.block_on(run(arguments.command, &layers, settings));
+    let said = runtime.block_on(run(arguments, &layers, settings));
     // A pipeline that missed the shutdown deadline may still be using the runtime.
     std::mem::forget(runtime);
     said.map_err(|error| if let Error::Setting(fault) = &error { Error::Config(layers.explain(fault)) } else { error })
 }
 
 /// Returns what to print.
-async fn run(command: Command, layers: &Layers, settings: Settings) -> Result<String, Error> {
+async fn run(Arguments { site, command }: Arguments, layers: &Layers, settings: Settings) -> Result<String, Error> {
     match command {
-        Command::Run(options) => daemon::run(settings, options).await.map(|()| String::new()),
+        Command::Run(options) => daemon::run(settings, options, &|| Ok(site.load()?.1)).await.map(|()| String::new()),
+        Command::Status(options) => status::run(&settings, &options),
+        Command::Reshard(options) => reshard::run(&settings, &options),
         Command::Migrate => {
             postgres::url(&settings.postgres)?;
             postgres::Database::open(&settings.postgres).await?;

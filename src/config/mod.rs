@@ -28,8 +28,15 @@ use crate::{dimensions, facts, logs};
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// The name that `--env` gave.
+    #[serde(skip)]
+    pub environment: String,
     pub app_id: TopicName,
     pub commit_interval: Period,
+    /// How many tasks share the logs, and how many the dimensions. More than one needs logs that are keyed by device.
+    shards: u16,
+    /// Work stops when more than this share of 5,000 records in a row is refused. 100 never stops.
+    pub max_dead_letter_percent: u8,
     #[serde(deserialize_with = "time_zone")]
     pub time_zone: TimeZone,
     pub admin: Admin,
@@ -47,6 +54,17 @@ pub struct Settings {
 #[serde(deny_unknown_fields)]
 pub struct Admin {
     pub listen: SocketAddr,
+    /// Whether the status page shows what dead letters hold, and the messages that quote it.
+    pub show_records: bool,
+    /// `text` or `json`.
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Debug, Deserialize)]
@@ -113,6 +131,10 @@ impl fmt::Display for Fault {
 }
 
 impl Settings {
+    pub fn shards(&self) -> usize {
+        self.shards.into()
+    }
+
     /// The name under which an output topic exists in Kafka.
     pub fn prefixed(&self, topic: &str) -> String {
         format!("{}{topic}", self.output.prefix)
@@ -131,6 +153,10 @@ impl Settings {
         self.task_name(pipeline) + ".inbox"
     }
 
+    pub fn lease_topic(&self, pipeline: &str, shards: usize) -> String {
+        format!("{}.lease-{shards}", self.task_name(pipeline))
+    }
+
     /// Every topic that terrace writes, with the key that names it.
     pub fn written_topics(&self) -> Vec<(String, String)> {
         let logs = self.logs.outputs().map(|(key, topic)| (format!("logs.{key}"), topic));
@@ -145,7 +171,14 @@ impl Settings {
             return Err(Fault::new("commit_interval", "brokers end transactions that stay open this long")
                 .remedy("use 10m or less"));
         }
+        if self.shards > 1024 {
+            return Err(Fault::new("shards", "at most 1024 are possible"));
+        }
+        if self.max_dead_letter_percent > 100 {
+            return Err(Fault::new("max_dead_letter_percent", "a percentage is at most 100"));
+        }
         for (key, count) in [
+            ("shards", self.shards()),
             ("output.partitions", self.output.partitions.into()),
             ("logs.topics", self.logs.topics.len()),
             ("changes.topics", self.changes.topics.len()),

@@ -1,31 +1,26 @@
-//! Runs each pipeline on a thread of its own, so that they fail apart, and ends them on a signal.
+//! Runs the pipelines until a signal ends them, and starts them again under a new config on SIGHUP.
 
-mod admin;
 mod control;
+mod crew;
 mod dimensions;
 mod facts;
+mod keeper;
+mod systemd;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use control::Health;
 pub use control::{Control, Ending, SURVEY_INTERVAL};
-use tokio::net::TcpListener;
-use tokio::runtime::Handle;
+use crew::Crew;
+use systemd::Systemd;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
 
-use crate::config::{Fault, Settings};
+use crate::admin::{self, Board};
+use crate::config::Settings;
 use crate::error::Error;
-use crate::facts::Facts;
 use crate::failure::{Accepted, Failure};
-use crate::kafka::Task;
-use crate::logs::Logs;
-use crate::pipeline::Pipeline;
 
-/// How long a last commit may take. Work that misses it is done again after the next start.
-const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(10);
-const REPORT_INTERVAL: Duration = Duration::from_secs(60);
+const COUNTS_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Part {
@@ -46,86 +41,73 @@ pub struct Options {
     accepted: Accepted,
 }
 
-pub async fn run(settings: Settings, options: Options) -> Result<(), Error> {
-    let settings = Arc::new(settings);
-    let has_rules = |part: &Part| match part {
-        Part::Logs => settings.logs.outputs().next().is_some(),
-        Part::Facts => settings.facts.outputs().next().is_some() || settings.postgres.url.is_some(),
-        Part::Dimensions => true,
-    };
-    let parts: Vec<Part> = [Part::Logs, Part::Facts, Part::Dimensions]
-        .into_iter()
-        .filter(|part| options.only.contains(part))
-        .filter(has_rules)
-        .collect();
-    if parts.is_empty() {
-        return Err(Error::Usage("the config has no route or rule for the chosen pipelines".into()));
-    }
-    if parts.contains(&Part::Dimensions) {
-        crate::postgres::url(&settings.postgres)
-            .map_err(|fault| fault.remedy("set it, or run with --only logs,facts"))?;
-    }
-    let listener = TcpListener::bind(settings.admin.listen).await.map_err(|error| {
-        Fault::new("admin.listen", format!("cannot listen on {}: {error}", settings.admin.listen))
-            .remedy("choose a free port")
-    })?;
+/// `load` reads the config afresh.
+pub async fn run(
+    settings: Settings,
+    mut options: Options,
+    load: &dyn Fn() -> Result<Settings, Error>,
+) -> Result<(), Error> {
+    let mut settings = Arc::new(settings);
+    crew::parts(&settings, &options)?;
     let listen = |kind| signal(kind).map_err(|error| Error::Io(format!("cannot listen for signals: {error}")));
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
-
-    let (running, mut ended) = mpsc::channel::<()>(1);
-    let (mut controls, mut threads) = (Vec::new(), Vec::new());
-    for part in parts {
-        let name = [Logs::NAME, Facts::NAME, "dimensions"][part as usize];
-        let control = Arc::new(Control::new(name, options.until_caught_up, options.accepted));
-        let (settings, own, running, runtime) = (settings.clone(), control.clone(), running.clone(), Handle::current());
-        let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
-            let mut given = None;
-            own.supervise(|| life(part, &mut given, &settings, &own, &runtime));
-            drop(running);
-        });
-        threads.push(thread.map_err(|error| Error::Io(format!("cannot start a thread: {error}")))?);
-        controls.push(control);
-    }
-    drop(running);
-    tokio::spawn(admin::serve(listener, controls.clone()));
-
-    let mut reports = tokio::time::interval(REPORT_INTERVAL);
+    let mut hang_up = listen(SignalKind::hangup())?;
+    let board = Arc::new(Board::new(&settings));
+    let address = admin::serve(settings.admin.listen, board.clone()).await?;
+    let instance = format!("{}:{}", gethostname::gethostname().display(), address.port());
+    let (mut crew, mut systemd) = (Crew::start(&settings, &options, &instance)?, Systemd::new());
+    board.show(&settings, crew.controls.clone());
+    options.accepted = Accepted::default();
+    let mut logged_at = Instant::now();
     loop {
         tokio::select! {
-            _ = reports.tick() => controls.iter().for_each(|control| control.report()),
-            _ = ended.recv() => break,
+            () = tokio::time::sleep(systemd.interval()) => {}
+            () = crew.has_ended() => break,
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
+            _ = hang_up.recv() => {
+                systemd.reloading();
+                match load().and_then(|new| check_reload(&settings, new, &options)) {
+                    Ok(new) => {
+                        tracing::info!("starting again under the new config");
+                        crew.stop().await;
+                        settings = Arc::new(new);
+                        crew = Crew::start(&settings, &options, &instance)?;
+                        board.show(&settings, crew.controls.clone());
+                    }
+                    Err(error) => {
+                        tracing::error!(cause = %error, "the new config is refused, and the old one stays");
+                        board.refuse_config(error.to_string());
+                    }
+                }
+            }
+        }
+        systemd.tell(&crew.controls, &board.sample());
+        if logged_at.elapsed() >= COUNTS_INTERVAL {
+            crew.controls.iter().for_each(|control| control.log_counts());
+            logged_at = Instant::now();
         }
     }
-    controls.iter().for_each(|control| control.stop());
-    threads.iter().for_each(|thread| thread.thread().unpark());
-    if tokio::time::timeout(SHUTDOWN_DEADLINE, ended.recv()).await.is_err() {
+    systemd.stopping();
+    if !crew.stop().await {
         tracing::warn!("exiting without a last commit; the next start does that work again");
     }
-    controls.iter().for_each(|control| control.report());
-    let stopped = controls.iter().filter_map(|control| match control.health() {
-        Health::Stopped(cause) => Some(format!("{}: {cause}", control.pipeline)),
-        _ => None,
-    });
-    stopped
-        .reduce(|all, one| format!("{all}\n  {one}"))
-        .map_or(Ok(()), |causes| Err(Failure::NeedsPerson(causes).into()))
+    crew.stops().map_or(Ok(()), |causes| Err(Failure::NeedsPerson(causes).into()))
 }
 
-fn life(
-    part: Part,
-    given: &mut Option<facts::Given>,
-    settings: &Settings,
-    control: &Arc<Control>,
-    runtime: &Handle,
-) -> Result<Ending, Failure> {
-    let misconfigured = |fault: Fault| Failure::NeedsPerson(fault.to_string());
-    match part {
-        Part::Logs => {
-            Task::start(settings, control, &settings.logs.topics, Logs::new(settings).map_err(misconfigured)?)?.run()
-        }
-        Part::Facts => facts::run(given, settings, control, runtime),
-        Part::Dimensions => dimensions::run(settings, control, runtime),
+/// A reload must not turn into a first run, or into a stop.
+fn check_reload(old: &Settings, new: Settings, options: &Options) -> Result<Settings, Error> {
+    crew::parts(&new, options)?;
+    let changes = [
+        ("admin.listen", old.admin.listen != new.admin.listen),
+        ("admin.log_format", old.admin.log_format != new.admin.log_format),
+        ("app_id", old.app_id != new.app_id),
+        ("output.prefix", old.output.prefix != new.output.prefix),
+        ("postgres.schema", old.postgres.schema != new.postgres.schema),
+        ("shards", old.shards() != new.shards()),
+    ];
+    match changes.into_iter().find(|(_, has_changed)| *has_changed) {
+        Some((key, _)) => Err(Error::Config(format!("{key} has changed, which takes a restart"))),
+        None => Ok(new),
     }
 }

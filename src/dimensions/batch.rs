@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use serde::Deserialize;
 
 use super::Rule;
 use super::memory::Mark;
@@ -42,12 +43,14 @@ pub struct Staged {
     /// A hash of the source table's name.
     pub source: u32,
     pub lane: u32,
+    /// Which of its record's changes it is.
+    pub number: u32,
     /// An offset or a line.
     pub offset: i64,
 }
 
 /// A topic's partition, or a file.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Place {
     pub name: String,
     pub partition: Option<i32>,
@@ -130,17 +133,22 @@ impl Batch {
 
     /// Writes a dead letter for a staged change, and leaves the change as it is.
     pub fn report(&mut self, index: usize, rule: &Rule, refusal: Refusal) {
-        let Staged { action, row, time, lane, offset, .. } = self.changes[index];
-        let known = rule.columns.iter().enumerate().filter(|(column, _)| self.rows.cells(row)[*column].is_known());
-        let values = known.map(|(column, kept)| (&*kept.source, self.rows.value(row, column)));
-        let original = describe(action, time, values);
-        self.dead_letter(refusal, (self.places[lane as usize].clone(), offset), original);
+        self.write_letter(index, rule, refusal, Step::Stored);
     }
 
     /// Turns a staged change into a dead letter.
     pub fn refuse(&mut self, index: usize, rule: &Rule, refusal: Refusal) {
-        self.report(index, rule, refusal);
+        let step = if self.changes[index].action == Action::Fill { Step::Fill } else { Step::Write };
+        self.write_letter(index, rule, refusal, step);
         self.changes[index].action = Action::Nothing;
+    }
+
+    fn write_letter(&mut self, index: usize, rule: &Rule, refusal: Refusal, step: Step) {
+        let Staged { action, row, time, lane, number, offset, .. } = self.changes[index];
+        let known = rule.columns.iter().enumerate().filter(|(column, _)| self.rows.cells(row)[*column].is_known());
+        let values = known.map(|(column, kept)| (&*kept.source, self.rows.value(row, column)));
+        let original = Description { ts: time, change: number, step }.with_row(action, values);
+        self.dead_letter(refusal, (self.places[lane as usize].clone(), offset), original);
     }
 
     /// Rows do not say which shard they came from, so one shard's truncate cannot be carried out.
@@ -163,17 +171,53 @@ impl Batch {
     }
 }
 
-/// What a dead letter keeps of a change that could be decoded: only its rule's columns leave the source.
-pub fn describe<'a>(action: Action, time: i64, values: impl Iterator<Item = (&'a str, Option<Value<'a>>)>) -> Vec<u8> {
-    let operation = match action {
-        Action::Remove => "delete",
-        Action::Truncate => "truncate",
-        _ => "upsert",
-    };
-    let mut out = format!(r#"{{"operation":"{operation}","ts":{time},"row":{{"#).into_bytes();
-    for (name, value) in values {
-        json::push_member(&mut out, name, value.as_ref());
+/// How far a change had come when it became a dead letter.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Step {
+    /// Its values could not be read, and it is not remembered.
+    #[default]
+    Read,
+    /// The table refused it. It is remembered as applied.
+    Write,
+    /// It was applied long before, and was read again for the sake of a new column.
+    Fill,
+    /// It was applied, and the letter only tells of a value that it lacked.
+    Stored,
+}
+
+/// What a dead letter keeps of a change that could be decoded.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Description {
+    pub ts: i64,
+    /// Which of its record's changes it is.
+    #[serde(default)]
+    pub change: u32,
+    #[serde(default)]
+    pub step: Step,
+}
+
+impl Description {
+    /// `None` for the letter of a record that could not be decoded, which holds that record.
+    pub fn of(original: &str) -> Option<Self> {
+        original.starts_with(r#"{"operation":""#).then(|| serde_json::from_str(original).ok())?
     }
-    out.extend_from_slice(b"}}");
-    out
+
+    /// Only its rule's columns leave the source.
+    pub fn with_row<'a>(self, action: Action, values: impl Iterator<Item = (&'a str, Option<Value<'a>>)>) -> Vec<u8> {
+        let operation = match action {
+            Action::Remove => "delete",
+            Action::Truncate => "truncate",
+            _ => "upsert",
+        };
+        let Self { ts, change, step } = self;
+        let change = if change == 0 { String::new() } else { format!(r#""change":{change},"#) };
+        let step = if step == Step::Read { String::new() } else { format!(r#""step":"{step:?}","#).to_lowercase() };
+        let mut out = format!(r#"{{"operation":"{operation}","ts":{ts},{change}{step}"row":{{"#).into_bytes();
+        for (name, value) in values {
+            json::push_member(&mut out, name, value.as_ref());
+        }
+        out.extend_from_slice(b"}}");
+        out
+    }
 }

@@ -6,7 +6,7 @@ use super::batch::{Batch, Place};
 use super::stage::{Arrival, Feed};
 use crate::changes::{Decoded, Decoder, Operation, Table};
 use crate::counts::{Counter, Counts};
-use crate::record::{Origin, Record};
+use crate::record::Record;
 use crate::sources::Router;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -35,25 +35,21 @@ impl Intake {
 
     /// Returns the source time that the record shows the stream to have reached.
     pub fn take(&mut self, record: &Record) -> Option<i64> {
-        let offset = match record.origin {
-            Origin::Kafka { offset, .. } => offset,
-            Origin::File { line, .. } => line as i64,
-        };
+        let offset = record.origin.offset();
         let is_new = |feed: &Feed| feed.start.get(record.lane).is_none_or(|&start| offset >= start);
         self.counts.one(Counter::Read, "");
         let (mut routed, mut source) = (None, 0);
         let wanted = |table: &Table| {
-            let parts = [table.database.as_deref(), table.schema.as_deref(), Some(&*table.name)];
-            source = parts.iter().flatten().fold(0, |seed, part| xxh3_64_with_seed(part.as_bytes(), seed)) as u32;
+            source = source_hash(table);
             routed.insert(self.router.route(table)).iter().any(|&index| is_new(&self.feeds[index]))
         };
         let decoded = self.decoder.decode(record.value, record.origin.implied_table(), wanted);
         let routed = routed.as_deref().unwrap_or_default();
         match decoded {
             Ok(Decoded::Changes(changes)) => {
-                for change in &changes {
+                for (number, change) in changes.iter().enumerate() {
                     self.last_time = change.time.or(record.timestamp).unwrap_or(self.last_time);
-                    let arrival = Arrival { change, record, source, offset, time: self.last_time, zone: &self.zone };
+                    let arrival = Arrival { change, number, record, source, time: self.last_time, zone: &self.zone };
                     for &index in routed {
                         let Some(feed) = Some(&mut self.feeds[index]).filter(|feed| is_new(feed)) else { continue };
                         let before = feed.batch.bytes();
@@ -113,4 +109,9 @@ impl Intake {
         self.feeds.remove(index);
         self.router = Router::new(self.feeds.iter().map(|feed| feed.rule.source.clone()));
     }
+}
+
+pub(super) fn source_hash(table: &Table) -> u32 {
+    let parts = [table.database.as_deref(), table.schema.as_deref(), Some(&*table.name)];
+    parts.iter().flatten().fold(0, |seed, part| xxh3_64_with_seed(part.as_bytes(), seed)) as u32
 }

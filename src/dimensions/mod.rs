@@ -5,10 +5,12 @@
 //! the table and `fit` suits the values to it; `plan` turns what is left into set-based writes.
 
 pub mod batch;
+pub(crate) mod explain;
 pub mod fit;
 pub mod intake;
 pub mod memory;
 pub mod plan;
+pub(crate) mod resend;
 pub mod rows;
 mod rule;
 mod rulebook;

@@ -13,7 +13,7 @@ pub struct Settings {
     pub preset: bool,
     pub remember: Period,
     #[serde(default)]
-    tables: BTreeMap<String, Draft>,
+    pub tables: BTreeMap<String, Draft>,
     /// The targets whose rules are not the preset's.
     #[serde(skip)]
     pub written_by_site: Vec<String>,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::batch::{Action, Batch, Place, Staged, describe};
+use super::batch::{Action, Batch, Description, Place, Staged, Step};
 use super::memory::Mark;
 use super::rows::{Cell, Row};
 use super::{OnDelete, Rule};
@@ -36,9 +36,10 @@ pub struct Fill {
 /// A change and what surrounds it.
 pub struct Arrival<'r, 'a> {
     pub change: &'r Change<'a>,
+    /// Which of the record's changes it is.
+    pub number: usize,
     pub record: &'r Record<'a>,
     pub source: u32,
-    pub offset: i64,
     pub time: i64,
     pub zone: &'r TimeZone,
 }
@@ -70,7 +71,7 @@ impl Feed {
             self.batch.places[record.lane] = Place::of(record.origin).0;
         }
         let (row, changes) = (self.batch.rows.next_row(), self.batch.changes.len());
-        let is_filling = self.is_filling(record.lane, arrival.offset);
+        let is_filling = self.is_filling(record.lane, record.origin.offset());
         let Err(refusal) = (if is_filling { self.stage_fill(arrival) } else { self.stage_live(arrival) }) else {
             return;
         };
@@ -87,7 +88,8 @@ impl Feed {
                 _ => None,
             });
         let action = if change.operation == Operation::Delete { Action::Remove } else { Action::Put };
-        let original = describe(action, arrival.time, as_sent);
+        let step = if is_filling { Step::Fill } else { Step::Read };
+        let original = Description { ts: arrival.time, change: arrival.number as u32, step }.with_row(action, as_sent);
         self.batch.dead_letter(refusal, Place::of(record.origin), original);
     }
 
@@ -145,7 +147,8 @@ impl Feed {
             mark,
             source: arrival.source,
             lane: arrival.record.lane as u32,
-            offset: arrival.offset,
+            number: arrival.number as u32,
+            offset: arrival.record.origin.offset(),
         });
     }
 
@@ -203,6 +206,33 @@ impl Feed {
             self.batch.rows.push(cell);
         }
         Ok(has_changed.then_some(row))
+    }
+
+    /// The keys that a change touches, each as one text: its own, and the one that it had before.
+    pub(super) fn keys(&self, arrival: &Arrival) -> Vec<String> {
+        let parts = || self.rule.key().iter().zip(&self.declared);
+        let new = parts().map(|(column, &declared)| key_part(arrival, &column.source, declared).ok());
+        let old = parts().map(|(column, &declared)| match arrival.old(&column.source, declared) {
+            Ok(Field::Value(value)) => Some(value),
+            _ => key_part(arrival, &column.source, declared).ok(),
+        });
+        let text = |parts: Vec<Value>| parts.iter().flat_map(|part| [&part.text, "\0"]).collect();
+        let keys = [new.collect::<Option<_>>(), old.collect()];
+        let mut keys: Vec<String> = keys.into_iter().flatten().map(text).collect();
+        keys.dedup();
+        keys
+    }
+
+    /// For a change whose row does not pass the filter.
+    pub(super) fn why_filtered(&self, arrival: &Arrival) -> Option<String> {
+        let (filter, declared) = self.rule.filter.as_ref().filter(|_| arrival.change.operation != Operation::Delete)?;
+        let read = filter.columns().iter().zip(declared).map(|(column, &declared)| {
+            match arrival.get(&column.name, declared) {
+                Ok(Field::Value(value)) => (column.name.clone(), Some(value)),
+                _ => (column.name.clone(), None),
+            }
+        });
+        Some(crate::explanation::filtered(filter.source(), read))
     }
 
     /// `None` when the update touches no column that the filter reads, so that the row stays in or stays out.

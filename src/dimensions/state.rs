@@ -98,6 +98,12 @@ impl State {
             || self.fixed.iter().any(|(name, fixed)| kind(name) != Some(*fixed))
     }
 
+    /// Whether the rule has columns that the table has yet to be filled with.
+    pub fn lacks_columns_of(&self, rule: &Rule) -> bool {
+        let is_kept = |column: &super::rule::Column| self.columns.get(&*column.name) == Some(&column.source);
+        self.fill.is_some() || self.has_table() && !rule.columns.iter().all(is_kept)
+    }
+
     pub fn keep_columns_of(&mut self, rule: &Rule) {
         self.columns = rule.columns.iter().map(|column| (column.name.to_string(), column.source.clone())).collect();
     }

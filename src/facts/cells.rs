@@ -78,6 +78,10 @@ impl Cells {
         self.iter().nth(index).unwrap_or(Cell::Unknown)
     }
 
+    pub fn has_unknown(&self) -> bool {
+        self.iter().any(|cell| cell == Cell::Unknown)
+    }
+
     pub fn value(&self, index: usize, name: &str) -> Outcome<'_> {
         let Cell::Known(value) = self.get(index) else {
             let message = "its value was unusable, or no rule asked for it when the joined or looked-up row arrived";

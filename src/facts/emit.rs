@@ -6,12 +6,12 @@ use super::cells::{Cells, match_key};
 use super::joiner::Joiner;
 use super::original::Original;
 use super::output;
-use super::rule::{Join, Side};
+use super::rule::{Join, Rule, Side};
 use super::term::{Inputs, Term};
 use super::waiting::Row;
 use crate::changes::Change;
 use crate::counts::Counter;
-use crate::json;
+use crate::dead_letter::Scope;
 use crate::outbox::Outbox;
 use crate::record::Record;
 use crate::refusal::{Reason, Refusal};
@@ -37,7 +37,7 @@ fn key_of<'a>(terms: &'a [Term], inputs: Inputs<'a>) -> Result<Option<String>, R
 }
 
 impl Joiner {
-    fn inputs<'a>(&'a self, driver: &Driver<'a>, others: &'a [Option<&'a Cells>]) -> Inputs<'a> {
+    pub fn inputs<'a>(&'a self, driver: &Driver<'a>, others: &'a [Option<&'a Cells>]) -> Inputs<'a> {
         let (table, change) = (&self.rules[driver.rule].selection.table, driver.change);
         Inputs { table, change, time: change.time.or(driver.record.timestamp), others }
     }
@@ -90,9 +90,7 @@ impl Joiner {
                 let (key, row) = (draft.hold(rule.output.key(inputs)?.as_bytes()), rule.output.row(inputs)?);
                 if let Some(topic) = rule.written_to {
                     draft.write(topic, &key, &source, |out| {
-                        out.push(b'{');
-                        row.iter().for_each(|(name, value)| json::push_member(out, name, value.as_ref()));
-                        out.push(b'}');
+                        output::write(&row, out);
                         Ok(())
                     })?;
                 }
@@ -105,7 +103,11 @@ impl Joiner {
         for (rule, join, row) in passed {
             match row {
                 Ok(row) => kept.push((rule, join, row)),
-                Err(refusal) => outbox.dead_letter(driver.record, &self.rules[rule].topic, &refusal),
+                Err(refusal) => {
+                    let Rule { topic, joins, .. } = &self.rules[rule];
+                    let scope = Scope { join: Some(joins[join].name.clone()), is_final: true, ..Scope::default() };
+                    outbox.dead_letter_for(driver.record, topic, &refusal, &scope);
+                }
             }
         }
         Ok(kept)

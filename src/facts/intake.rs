@@ -11,9 +11,11 @@ use super::original::Original;
 use super::resends::{Resends, RowKey, Verdict};
 use super::rule::Side;
 use super::rulebook::RefusedRow;
+use super::selection::Selection;
 use super::waiting::Row;
 use crate::changes::{Change, Field, Table, Trace};
 use crate::counts::Counter;
+use crate::dead_letter::Scope;
 use crate::outbox::Outbox;
 use crate::record::Record;
 use crate::refusal::{Reason, Refusal};
@@ -25,6 +27,29 @@ pub enum Listener {
     Side { rule: usize, join: usize },
     Rule(usize),
     Refused(usize),
+}
+
+impl Listener {
+    /// What its dead letters call it: the rule or look-up table, and the join.
+    pub fn name<'a>(self, joiner: &'a Joiner, refused: &'a [RefusedRow]) -> (&'a str, Option<&'a str>) {
+        match self {
+            Self::Lookup(index) => (&joiner.lookups[index].name, None),
+            Self::Side { rule, join } => (&joiner.rules[rule].topic, Some(&joiner.rules[rule].joins[join].name)),
+            Self::Rule(rule) => (&joiner.rules[rule].topic, None),
+            Self::Refused(index) => (&refused[index].topic, None),
+        }
+    }
+
+    pub fn selection(self, joiner: &Joiner) -> Option<&Selection> {
+        match self {
+            Self::Rule(rule) => Some(&joiner.rules[rule].selection),
+            Self::Side { rule, join } => match &joiner.rules[rule].joins[join].side {
+                Side::Table(selection) => Some(selection),
+                Side::Fact(_) => None,
+            },
+            Self::Lookup(_) | Self::Refused(_) => None,
+        }
+    }
 }
 
 pub fn listeners(joiner: &Joiner, refused: &[RefusedRow]) -> Vec<(Listener, SourcePattern)> {
@@ -56,12 +81,26 @@ pub struct Intake<'a> {
     pub outbox: &'a mut Outbox,
 }
 
+/// For each listener, its first refusal and all the changes that it refused.
+#[derive(Default)]
+struct Refusals(Vec<(Listener, Refusal, Vec<u32>)>);
+
+impl Refusals {
+    fn note(&mut self, listener: Listener, change: usize, taken: Result<(), Refusal>) {
+        let Err(refusal) = taken else { return };
+        match self.0.iter_mut().find(|(other, ..)| *other == listener) {
+            Some((.., changes)) => changes.push(change as u32),
+            None => self.0.push((listener, refusal, vec![change as u32])),
+        }
+    }
+}
+
 impl Intake<'_> {
     /// A listener gets one dead letter for the record, which holds all its changes.
     pub fn take(mut self, changes: &[Change], listeners: impl Iterator<Item = Listener> + Clone) {
         let (record, original) = (self.record, OnceCell::new());
         let original = || Rc::clone(original.get_or_init(|| Rc::new(Original::of(record, changes.len()))));
-        let (mut refusals, mut skipped) = (Vec::new(), Some("filtered"));
+        let (mut refusals, mut skipped) = (Refusals::default(), Some("filtered"));
         for (index, change) in changes.iter().enumerate() {
             let wishes = listeners.clone().map(|listener| (listener, self.wants(listener, change)));
             let wishes: Vec<_> = wishes.filter(|(_, wish)| *wish != Ok(false)).collect();
@@ -84,34 +123,53 @@ impl Intake<'_> {
                     _ => None,
                 };
                 let taken = verdict.clone().and(wish).and_then(|_| self.give(listener, change, index, &original));
-                if refusals.iter().all(|(other, _)| *other != listener) {
-                    refusals.extend(taken.err().map(|refusal| (listener, refusal)));
-                }
+                refusals.note(listener, index, taken);
             }
         }
         skipped
-            .filter(|_| refusals.is_empty())
+            .filter(|_| refusals.0.is_empty())
             .into_iter()
             .for_each(|cause| self.outbox.counts.one(Counter::Skipped, cause));
-        for (listener, refusal) in refusals {
-            let name = match listener {
-                Listener::Lookup(index) => &self.joiner.lookups[index].name,
-                Listener::Side { rule, .. } | Listener::Rule(rule) => &self.joiner.rules[rule].topic,
-                Listener::Refused(index) => &self.refused_rows[index].topic,
+        self.report(refusals, changes);
+    }
+
+    /// Offers one listener the changes that it once refused. They were remembered then, and are no producer's resend.
+    pub fn take_again(mut self, changes: &[Change], listener: Listener, scope: &Scope) {
+        let original = Rc::new(Original::of(self.record, changes.len()));
+        let mut refusals = Refusals::default();
+        for (index, change) in changes.iter().enumerate().filter(|(index, _)| scope.covers(*index)) {
+            let taken = self.wants(listener, change).and_then(|is_wanted| {
+                let time = self.time_of(change);
+                if !is_wanted || !self.joiner.make_way(listener, (change, index), self.record, time)? {
+                    self.outbox.counts.one(Counter::Skipped, if is_wanted { "superseded" } else { "filtered" });
+                    return Ok(());
+                }
+                self.give(listener, change, index, &|| original.clone())
+            });
+            refusals.note(listener, index, taken);
+        }
+        self.report(refusals, changes);
+    }
+
+    fn report(self, refusals: Refusals, changes: &[Change]) {
+        for (listener, refusal, refused) in refusals.0 {
+            let (name, join) = listener.name(self.joiner, self.refused_rows);
+            let scope = Scope {
+                changes: if changes.len() > 1 { refused } else { Vec::new() },
+                join: join.map(String::from),
+                timestamp: self.record.timestamp.filter(|_| changes.iter().any(|change| change.time.is_none())),
+                is_final: false,
             };
-            self.outbox.dead_letter(record, name, &refusal);
+            self.outbox.dead_letter_for(self.record, name, &refusal, &scope);
         }
     }
 
     fn wants(&self, listener: Listener, change: &Change) -> Result<bool, Refusal> {
-        match listener {
-            Listener::Lookup(_) | Listener::Refused(_) => Ok(true),
-            Listener::Rule(rule) => self.joiner.rules[rule].selection.wants(change),
-            Listener::Side { rule, join } => match &self.joiner.rules[rule].joins[join].side {
-                Side::Table(selection) => selection.wants(change),
-                Side::Fact(_) => Ok(false),
-            },
-        }
+        listener.selection(self.joiner).map_or(Ok(true), |selection| selection.wants(change))
+    }
+
+    fn time_of(&self, change: &Change) -> i64 {
+        change.time.or(self.record.timestamp).unwrap_or_else(|| self.joiner.since(0))
     }
 
     fn give(
@@ -121,8 +179,7 @@ impl Intake<'_> {
         index: usize,
         original: &impl Fn() -> Rc<Original>,
     ) -> Result<(), Refusal> {
-        let (joiner, record) = (&mut *self.joiner, self.record);
-        let time = change.time.or(record.timestamp).unwrap_or_else(|| joiner.since(0));
+        let (time, joiner, record) = (self.time_of(change), &mut *self.joiner, self.record);
         match listener {
             Listener::Lookup(table) => joiner.lookups[table].apply(change, time)?,
             Listener::Rule(rule) if joiner.rules[rule].waits() => {
@@ -133,12 +190,8 @@ impl Intake<'_> {
                 let passed = joiner.emit(&driver, &Vec::new(), None, self.outbox)?;
                 passed.into_iter().for_each(|(rule, join, row)| joiner.hold_side(rule, join, row));
             }
-            Listener::Side { rule, join } => return hold_side(joiner, (rule, join), change, time, original),
-            Listener::Refused(row) => {
-                let message =
-                    format!("its row of terrace.table_process_dwd is refused: {}", self.refused_rows[row].cause);
-                return Err(Refusal::new(Reason::BadRule, message));
-            }
+            Listener::Side { rule, join } => return hold_side(joiner, (rule, join), (change, index), time, original),
+            Listener::Refused(row) => return Err(self.refused_rows[row].refusal()),
         }
         Ok(())
     }
@@ -150,7 +203,7 @@ const UNKNOWABLE: &str = "the producer has gone back to before the changes that 
 fn hold_side(
     joiner: &mut Joiner,
     (rule, place): (usize, usize),
-    change: &Change,
+    (change, index): (&Change, usize),
     time: i64,
     original: &impl Fn() -> Rc<Original>,
 ) -> Result<(), Refusal> {
@@ -161,7 +214,7 @@ fn hold_side(
         let may_have_missed = since > time.saturating_add(delay - join.after);
         let is_owed = refused.is_none() && (join.reports_unused || may_have_missed);
         let original = (is_owed || join.is_optional).then(original);
-        joiner.hold_side(rule, place, Row { time, since, is_owed, original, ..row });
+        joiner.hold_side(rule, place, Row { time, since, is_owed, original, change: index as u32, ..row });
     }
     refused.map_or(Ok(()), Err)
 }

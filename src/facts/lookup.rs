@@ -132,6 +132,19 @@ impl LookupTable {
         refused
     }
 
+    /// Says whether a change that was refused is still the last word on its row, and if so drops the version with
+    /// unknown values that it left.
+    pub fn make_way(&mut self, change: &Change, time: i64) -> Result<bool, Refusal> {
+        let key = self.checked(match_key(self.key.iter().map(|column| self.source.value(change, column)))?)?;
+        let Some(last) = self.rows.get(&key).and_then(|history| history.versions.last()) else { return Ok(true) };
+        let is_own = last.cells.as_ref().is_some_and(Cells::has_unknown) && [time, i64::MIN].contains(&last.from);
+        let is_older = last.from < time;
+        if is_own {
+            self.edit(&key, |history| drop(history.versions.pop()));
+        }
+        Ok(is_own || is_older)
+    }
+
     /// Takes one row as a JSON object. What the topic has said of the row outranks it, but for values that are unknown.
     pub fn fill(&mut self, object: &str) -> Result<(), Refusal> {
         let members = json::members(object)?;

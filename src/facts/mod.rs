@@ -4,12 +4,14 @@
 mod cells;
 mod clock;
 mod emit;
+mod explain;
 mod history;
 mod intake;
 mod joiner;
 mod ledger;
 mod letters;
 mod lookup;
+mod orders;
 mod original;
 mod output;
 mod release;
@@ -39,8 +41,9 @@ use crate::changes::{Decoded, Decoder, Operation};
 use crate::config::{self, Fault};
 use crate::counts::Counter;
 use crate::merge::Stamp;
+use crate::order::Order;
 use crate::outbox::Outbox;
-use crate::pipeline::{Pace, Pipeline, Put, Tick, UnreadableState};
+use crate::pipeline::{Gauges, Pace, Pipeline, Put, Tick, UnreadableState};
 use crate::record::Record;
 use crate::sources::Router;
 use crate::watermark;
@@ -197,6 +200,10 @@ impl Pipeline for Facts {
         }
     }
 
+    fn obey(&mut self, order: &Order, outbox: &mut Outbox) {
+        self.carry_out(order, outbox);
+    }
+
     fn keeps_time(&self) -> bool {
         !self.joiner.orphans.is_empty() || self.state_bytes > 0 || self.joiner.rules.iter().any(rule::Rule::waits)
     }
@@ -218,6 +225,14 @@ impl Pipeline for Facts {
             None if self.clock.is_paused() => Pace::Pause,
             None => Pace::Go,
         }
+    }
+
+    fn gauges(&self) -> Gauges {
+        Gauges { state_bytes: self.state_bytes, ..self.clock.watermark.gauges() }
+    }
+
+    fn refused_rules(&self) -> Vec<(&str, &str)> {
+        self.refused_rows.iter().map(|row| (&*row.topic, &*row.cause)).collect()
     }
 
     fn tick(&mut self, tick: Tick, outbox: &mut Outbox) -> bool {

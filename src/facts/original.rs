@@ -14,7 +14,7 @@ pub struct Original {
     timestamp: Option<i64>,
     value: Box<str>,
     /// How many changes share it.
-    changes: usize,
+    pub changes: usize,
 }
 
 impl Original {

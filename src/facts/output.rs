@@ -111,6 +111,12 @@ impl Output {
     }
 }
 
+pub fn write(row: &Row, out: &mut Vec<u8>) {
+    out.push(b'{');
+    row.iter().for_each(|(name, value)| crate::json::push_member(out, name, value.as_ref()));
+    out.push(b'}');
+}
+
 fn computed(source: &str, scope: &mut Scope) -> Result<Term, String> {
     let expression = Expression::parse(source, &scope.qualifiers())?;
     scope.bind(expression)

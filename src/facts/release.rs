@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::emit::{Driver, Matches};
 use super::joiner::Joiner;
-use super::letters::Letters;
+use super::letters::{Letters, Role};
 use super::original::Original;
 use super::rule::Rule;
 use super::waiting::Row;
@@ -100,7 +100,7 @@ impl Joiner {
         let mut letters = Letters::new(outbox);
         for (topic, drivers) in &mut self.orphans {
             let owed = std::iter::from_fn(|| drivers.release(i64::MAX)).filter(|row| row.is_owed);
-            owed.for_each(|row| letters.send(topic, &row, &rule_gone()));
+            owed.for_each(|row| letters.send(topic, Role::Driver, &row, &rule_gone()));
         }
     }
 
@@ -116,9 +116,14 @@ impl Joiner {
                 };
                 match outcome {
                     Ok(is_complete) => row.is_owed &= !is_complete,
+                    // From here on the letter alone stands for the change, or sending it again could write it twice.
+                    Err(refusal) if row.is_owed => {
+                        round.letters.send(&self.rules[rule].topic, Role::Driver, row, &refusal);
+                        self.held[rule].drivers.remove(row.number);
+                    }
                     // A change that has been settled is looked at again, but is reported only for a new row's sake.
-                    Err(refusal) if std::mem::take(&mut row.is_owed) || round.has_new_rows => {
-                        round.letters.send(&self.rules[rule].topic, row, &refusal)
+                    Err(refusal) if round.has_new_rows => {
+                        round.letters.send(&self.rules[rule].topic, Role::SpentDriver, row, &refusal)
                     }
                     Err(_) => {}
                 }
@@ -144,7 +149,7 @@ impl Joiner {
         for (place, (join, rows)) in joins().enumerate() {
             used.extend(rows.iter().filter(|row| row.is_owed).map(|row| (place, row.number)));
             let too_late = rows.iter().filter(|row| !is_owed && join.is_optional && row.number >= flushed);
-            too_late.for_each(|row| round.letters.send(&rule.topic, row, &join.after_its_row()));
+            too_late.for_each(|row| round.letters.send(&rule.topic, Role::Side(join), row, &join.after_its_row()));
         }
         let passed = self.emit(driver, &matches, (!is_owed).then_some(flushed), round.letters.outbox)?;
         used.into_iter().for_each(|(place, number)| self.held[driver.rule].sides[place].settle(number));

@@ -9,6 +9,7 @@ use super::rule::Rule;
 use super::selection::SourceTable;
 use super::settings::{self, OperationName};
 use crate::config::{self, Fault, List, TopicName, comma_separated};
+use crate::refusal::{Reason, Refusal};
 use crate::sources::SourcePattern;
 
 /// A row of `terrace.table_process_dwd`.
@@ -28,6 +29,12 @@ pub struct RefusedRow {
     pub cause: String,
     /// The changes that now have no rule for the topic.
     pub(super) unserved: SourcePattern,
+}
+
+impl RefusedRow {
+    pub(super) fn refusal(&self) -> Refusal {
+        Refusal::new(Reason::BadRule, format!("its row of terrace.table_process_dwd is refused: {}", self.cause))
+    }
 }
 
 type Drafts = BTreeMap<String, settings::Rule>;

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use super::settings::OperationName;
 use crate::changes::{Change, Declared, Field, Operation, Reading};
 use crate::config::{self, Fault, List};
-use crate::expression::{Expression, Outcome};
+use crate::expression::{Column, Expression, Outcome};
 use crate::refusal::Refusal;
 use crate::sources::SourcePattern;
 
@@ -95,12 +95,27 @@ impl Selection {
             return Ok(false);
         }
         let Some(filter) = &self.filter else { return Ok(true) };
-        filter.holds(&self.table.zone, &mut |index| {
-            let column = &filter.columns()[index];
-            match column.qualifier.as_deref() {
-                Some("old") => self.table.old_value(change, &column.name),
-                _ => self.table.value(change, &column.name),
-            }
-        })
+        filter.holds(&self.table.zone, &mut |index| self.read(change, &filter.columns()[index]))
+    }
+
+    fn read<'a>(&self, change: &Change<'a>, column: &Column) -> Outcome<'a> {
+        match column.qualifier.as_deref() {
+            Some("old") => self.table.old_value(change, &column.name),
+            _ => self.table.value(change, &column.name),
+        }
+    }
+
+    /// For a change that it does not want.
+    pub fn why_not(&self, change: &Change) -> String {
+        let Some(filter) = self.filter.as_ref().filter(|_| self.operations.contains(&change.operation)) else {
+            let wanted: Vec<_> = self.operations.iter().map(|operation| format!("{operation:?}")).collect();
+            return format!("the operation is {:?}, and it takes {}", change.operation, wanted.join(", "))
+                .to_lowercase();
+        };
+        let read = filter.columns().iter().filter_map(|column| {
+            let qualifier = column.qualifier.as_ref().map(|qualifier| format!("{qualifier}.")).unwrap_or_default();
+            Some((qualifier + &column.name, self.read(change, column).ok()?))
+        });
+        crate::explanation::filtered(filter.source(), read)
     }
 }

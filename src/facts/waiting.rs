@@ -135,10 +135,25 @@ impl Waiting {
     /// Takes out the oldest row, if it has waited since `time` or before.
     pub fn release(&mut self, time: i64) -> Option<Row> {
         self.by_age.first().filter(|(since, _)| *since <= time)?;
-        let row = self.rows.remove(&self.by_age.pop_first()?.1)?;
+        let row = self.take_out(self.by_age.first()?.1)?;
+        self.released = row.since;
+        Some(row)
+    }
+
+    /// Takes out a row before its time, so its page must be written again.
+    pub fn remove(&mut self, number: u64) {
+        if self.take_out(number).is_some() {
+            let page = self.page_of(number).map(|(first, _)| first);
+            self.stale_pages.extend(page);
+        }
+    }
+
+    fn take_out(&mut self, number: u64) -> Option<Row> {
+        let row = self.rows.remove(&number)?;
+        self.by_age.remove(&(row.since, number));
         self.by_key.remove(&row.place());
-        (self.bytes, self.released) = (self.bytes - row.bytes(), row.since);
-        if let Some((first, left)) = self.page_of(row.number) {
+        self.bytes -= row.bytes();
+        if let Some((first, left)) = self.page_of(number) {
             *left -= 1;
             if *left == 0 {
                 self.stale_pages.insert(first);

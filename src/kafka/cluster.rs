@@ -14,6 +14,7 @@ use super::native;
 use crate::config::{Period, Settings, TopicChoice};
 use crate::failure::Failure;
 use crate::progress::InputTopic;
+use crate::shard::Shard;
 
 /// The topics that exist, by name.
 pub type Shapes = BTreeMap<String, Shape>;
@@ -125,6 +126,23 @@ impl<'a> Cluster<'a> {
         })
     }
 
+    pub fn grow(&self, topic: &str, partitions: usize) -> Result<Shape, Failure> {
+        let request = admin::NewPartitions::new(topic, partitions);
+        for grown in block_on(self.admin.create_partitions([&request], &options())).map_err(self.unreachable())? {
+            grown.map_err(|(_, code)| code).map_err(outage(format!("add partitions to topic {topic}")))?;
+        }
+        settle(|| {
+            let shape = self.shapes(&[topic])?.remove(topic).filter(|shape| shape.partitions >= partitions);
+            shape.ok_or_else(|| Failure::Outage(format!("the new partitions of {topic} are not there yet")))
+        })
+    }
+
+    /// The client ids of a consumer group's members.
+    pub fn members(&self, group: &str) -> Result<Vec<String>, Failure> {
+        let list = self.admin.inner().fetch_group_list(Some(group), PATIENCE).map_err(self.unreachable())?;
+        Ok(list.groups().iter().flat_map(|group| group.members()).map(|member| member.client_id().into()).collect())
+    }
+
     /// One setting of each topic.
     pub fn setting(&self, topics: &[String], key: &str) -> Result<Vec<String>, Failure> {
         let resources: Vec<_> = topics.iter().map(|topic| ResourceSpecifier::Topic(topic)).collect();
@@ -165,7 +183,12 @@ impl<'a> Cluster<'a> {
             )));
         }
         let topic = |(name, shape): (&String, &Shape)| {
-            Ok(InputTopic { name: name.clone(), id: shape.id.clone(), held: self.held(name, shape)? })
+            Ok(InputTopic {
+                name: name.clone(),
+                id: shape.id.clone(),
+                held: self.held(name, shape)?,
+                shard: Shard::WHOLE,
+            })
         };
         Ok(Inputs { topics: shapes.iter().map(topic).collect::<Result<_, Failure>>()?, shapes })
     }

@@ -34,15 +34,15 @@ pub fn abort(
         let (ends, stable_ends) =
             (all.offsets_at(&partitions, Offset::End)?, committed.offsets_at(&partitions, Offset::End)?);
         let open: Vec<_> = (0..places.len()).filter(|&at| stable_ends[at] < ends[at]).map(|at| places[at]).collect();
-        let state_end = places.iter().position(|&place| place == (state.index, 0)).and_then(|at| ends[at]).unwrap_or(0);
+        let (own, named) = ((state.index, state.partition), (&*state.name, state.partition as i32));
+        let state_end = places.iter().position(|&place| place == own).and_then(|at| ends[at]).unwrap_or(0);
         if open.is_empty() || state_end == 0 {
             return Ok(Vec::new());
         }
         // A transaction with its checkpoint is whole. If no marker has undone it, the commits to come make it good.
-        let last = all.last_record(&state.name, state_end)?;
+        let last = all.last_record(named, state_end)?;
         let is_whole = last.as_ref().is_none_or(|(_, key)| closes_transaction(key));
-        let stands =
-            is_whole && (open.contains(&(state.index, 0)) || committed.last_record(&state.name, state_end)? == last);
+        let stands = is_whole && (open.contains(&own) || committed.last_record(named, state_end)? == last);
         Ok(if stands { Vec::new() } else { open })
     };
     let open = settle(|| find().map_err(outage("look for transactions that were left open")))?;

@@ -4,9 +4,14 @@ mod access;
 mod client;
 mod cluster;
 mod hanging;
-mod inbox;
+pub mod inbox;
 mod inspect;
+pub mod lease;
 mod native;
+mod reshard;
+mod resume;
+pub mod scan;
+mod seat;
 mod sink;
 mod source;
 mod start;
@@ -17,7 +22,20 @@ mod view;
 pub use access::{check_access, security_settings};
 pub use cluster::{Cluster, Inputs};
 pub use inspect::{Found, Inspector};
+pub use reshard::Reshard;
 pub use sink::Feeder;
 pub use source::Source;
-pub use start::first_offsets;
+pub use start::{first_offsets, locate};
 pub use task::Task;
+
+use crate::config::Settings;
+use crate::shard::{Partitioner, Shard};
+
+/// The first of the logs' shards.
+pub fn log_shards(settings: &Settings) -> Shard {
+    let place = match settings.logs.partitioner {
+        Partitioner::Murmur2 => native::java_partition,
+        Partitioner::Crc32 => native::crc32_partition,
+    };
+    Shard { index: 0, count: settings.shards(), place }
+}

@@ -2,7 +2,7 @@
 //! The batch calls pay for it: a call for each message costs more than all of terrace's own work on a log.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::Duration;
@@ -274,19 +274,25 @@ pub fn describe(client: &Client<Observer>, names: &[&str], wait: Duration) -> Re
     }
 }
 
+type Partitioner =
+    unsafe extern "C" fn(*const sys::rd_kafka_topic_t, *const c_void, usize, i32, *mut c_void, *mut c_void) -> i32;
+
+#[inline]
+fn place(partitioner: Partitioner, key: &[u8], partitions: usize) -> usize {
+    let count = partitions.clamp(1, i32::MAX as usize) as i32;
+    // SAFETY: both partitioners below read only the key and the count, which is not zero.
+    unsafe {
+        partitioner(ptr::null(), key.as_ptr().cast(), key.len(), count, ptr::null_mut(), ptr::null_mut()) as usize
+    }
+}
+
 /// The partition that Java's default partitioner gives a key.
 #[inline]
 pub fn java_partition(key: &[u8], partitions: usize) -> usize {
-    let count = partitions.clamp(1, i32::MAX as usize) as i32;
-    // SAFETY: this partitioner reads only the key and the count, which is not zero.
-    unsafe {
-        sys::rd_kafka_msg_partitioner_murmur2(
-            ptr::null(),
-            key.as_ptr().cast(),
-            key.len(),
-            count,
-            ptr::null_mut(),
-            ptr::null_mut(),
-        ) as usize
-    }
+    place(sys::rd_kafka_msg_partitioner_murmur2, key, partitions)
+}
+
+/// The partition that librdkafka's default partitioner gives a key.
+pub fn crc32_partition(key: &[u8], partitions: usize) -> usize {
+    place(sys::rd_kafka_msg_partitioner_consistent, key, partitions)
 }

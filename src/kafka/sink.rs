@@ -35,16 +35,17 @@ struct SinkTopic {
 
 impl Sink {
     /// A transactional sink. Opening it fences every earlier producer with this id and settles its transaction.
+    /// `longest` is how long a transaction is meant to stay open.
     pub fn fence(
         settings: &Settings,
         cluster: &Cluster,
-        id: &str,
+        (id, longest): (&str, Duration),
         names: &[String],
         shapes: &Shapes,
     ) -> Result<Self, Failure> {
         let mut config = base_config(&settings.kafka);
         // A dead task's open transaction stalls every read_committed reader for this long.
-        let timeout = Duration::from_secs(10) + settings.commit_interval.0;
+        let timeout = Duration::from_secs(10) + longest;
         config.set("transactional.id", id).set("transaction.timeout.ms", timeout.as_millis().to_string());
         let sink = Self::open(config, timeout, cluster, names, shapes)?;
         sink.producer.init_transactions(2 * PATIENCE).map_err(outage(format!("start transactions as {id}")))?;
@@ -139,14 +140,17 @@ impl Sink {
 
     /// Waits for room in the queue, which is how a slow broker slows the reader.
     fn queue(&self, topic: &SinkTopic, mut attempt: impl FnMut() -> Result<(), Code>) -> Result<(), Failure> {
-        loop {
+        for waits in 1.. {
             match attempt() {
-                Ok(()) => return Ok(()),
-                Err(Code::QueueFull) => drop(native::flush(&self.producer, Duration::from_millis(1))),
+                Ok(()) => break,
+                // Flushing at once would cut every partition's batch short, which doubles the broker's work.
+                Err(Code::QueueFull) if waits % 8 == 0 => drop(native::flush(&self.producer, Duration::from_millis(1))),
+                Err(Code::QueueFull) => std::thread::sleep(Duration::from_millis(1)),
                 Err(code) => return self.check_deliveries().and(Err(outage(format!("write to {}", topic.name))(code))),
             }
             self.check_deliveries()?;
         }
+        Ok(())
     }
 
     fn check_deliveries(&self) -> Result<(), Failure> {

@@ -11,6 +11,7 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::{Detached, Observer, PATIENCE, base_config, create, outage};
 use super::native::{Message, Queue};
+use crate::admin::status::Lag;
 use crate::config;
 use crate::failure::Failure;
 use crate::merge::{Merge, Stamp};
@@ -55,7 +56,7 @@ impl Lane {
 impl<T> Source<T> {
     /// `group` is where `publish` shows the offsets; reading never depends on it.
     pub fn open(kafka: &config::Kafka, group: &str, inputs: &[InputTopic], offsets: &[i64]) -> Result<Self, Failure> {
-        let kilobytes = (4096 / offsets.len().max(1)).clamp(128, 2048);
+        let kilobytes = (4096 / offsets.len().saturating_sub(1).max(1)).clamp(128, 2048);
         let mut config = base_config(kafka);
         config
             .set("group.id", group)
@@ -156,6 +157,17 @@ impl<T> Source<T> {
         self.lanes.iter().enumerate().map(next).collect()
     }
 
+    /// For each lane, its name and how many offsets it is known to hold past the given ones.
+    pub fn lags(&self, offsets: &[i64]) -> Vec<Lag> {
+        let lag = |(lane, next): (&Lane, &i64)| Lag {
+            topic: lane.topic.clone(),
+            partition: lane.partition,
+            records: (lane.end.or(lane.queue.last_known_end()).unwrap_or(lane.first_end) - next).max(0),
+            holds_time_back: false,
+        };
+        self.lanes.iter().zip(offsets).map(lag).collect()
+    }
+
     /// Whether all that a lane is known to hold has been taken.
     pub fn is_drained(&self, lane: usize) -> bool {
         self.merge.is_empty(lane) && !self.lanes[lane].is_behind()
@@ -187,14 +199,5 @@ impl<T> Source<T> {
         for _ in 0..16 {
             self.consumer.poll(Duration::ZERO);
         }
-    }
-
-    /// Whether the group has ever shown an offset for these partitions.
-    pub fn has_published(&self) -> Result<bool, Failure> {
-        if self.lanes.is_empty() {
-            return Ok(false);
-        }
-        let stored = self.consumer.committed(2 * PATIENCE).map_err(outage("read the group's offsets"))?;
-        Ok(stored.elements().iter().any(|element| matches!(element.offset(), Offset::Offset(_))))
     }
 }

@@ -11,16 +11,21 @@ use crate::progress::{InputTopic, Progress, TopicProgress, lanes};
 
 /// Empty for the earliest records, which is where anything without an offset begins.
 pub fn first_offsets(settings: &Settings, pipeline: &str, inputs: &[InputTopic]) -> Result<Progress, Failure> {
+    locate(settings, &format!("start.{pipeline}"), settings.start.of(pipeline), inputs)
+}
+
+/// The offsets of a place, which messages call by `key`.
+pub fn locate(settings: &Settings, key: &str, start: &Start, inputs: &[InputTopic]) -> Result<Progress, Failure> {
     let partitions: Vec<_> = lanes(inputs).map(|(topic, partition)| (&*topic.name, partition as i32)).collect();
     let view = |group: &str| View::open(settings, group, "read_committed");
     let at_time = |time: Offset| -> Result<Vec<Option<i64>>, KafkaError> {
-        let view = view(&settings.task_name(pipeline))?;
+        let view = view(&settings.task_name("start"))?;
         // The end is asked first, so that a record which comes between the two answers is not passed over.
         let ends = view.offsets_at(&partitions, Offset::End)?;
         Ok(view.offsets_at(&partitions, time)?.into_iter().zip(ends).map(|(found, end)| found.or(end)).collect())
     };
-    let refuse = |cause: String| Failure::NeedsPerson(format!("start.{pipeline} {cause}; correct it"));
-    let found = match settings.start.of(pipeline) {
+    let refuse = |cause: String| Failure::NeedsPerson(format!("{key} {cause}; correct it"));
+    let found = match start {
         Start::Earliest => return Ok(Progress::default()),
         Start::Latest => at_time(Offset::End),
         Start::Time(time) => at_time(Offset::Offset(time.as_millisecond())),
@@ -40,7 +45,7 @@ pub fn first_offsets(settings: &Settings, pipeline: &str, inputs: &[InputTopic])
         let offset = found.or(held.is_empty().then_some(held.end));
         let offset = offset.ok_or_else(|| refuse(format!("gives no offset for {name} partition {partition}")))?;
         let begun = || TopicProgress { id: topic.id.clone(), offsets: Vec::new() };
-        let is_looked_up = matches!(settings.start.of(pipeline), Start::Latest | Start::Time(_));
+        let is_looked_up = matches!(start, Start::Latest | Start::Time(_));
         if !is_looked_up && !(held.start..=held.end).contains(&offset) {
             return Err(refuse(format!(
                 "gives offset {offset} for {name} partition {partition}, which holds {} to {}",

@@ -1,10 +1,11 @@
-//! A task's state topic: the pipeline's keyed state and the checkpoint that it belongs to, in one compacted partition.
+//! A task's state topic: the pipeline's keyed state and the checkpoint that it belongs to, in a compacted partition for each shard.
 //!
 //! A transaction writes `_begun` first and `_checkpoint` last, with one sequence number, so a transaction that
 //! committed half-way shows. A restore reads up to its own `_barrier`: markers and compaction leave gaps, so no
 //! end offset can be waited for.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -15,45 +16,76 @@ use super::native::Batch;
 use super::sink::Sink;
 use super::source::Source;
 use crate::config::Settings;
+use crate::fail_point::{self, Point};
 use crate::failure::{Accepted, Failure};
 use crate::merge::Stamp;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Put, UnreadableState};
 use crate::progress::{InputTopic, Progress};
+use crate::record::Record;
+use crate::shard::Shard;
 
 /// Covers the checkpoint and every other record of the topic.
 const FORMAT: u32 = 1;
 const BARRIER: &[u8] = b"_barrier";
 const BEGUN: &[u8] = b"_begun";
 const CHECKPOINT: &[u8] = b"_checkpoint";
+/// The first shard's checkpoint, copied to the others when it has claimed outputs for them all.
+const CLAIM: &[u8] = b"_claim";
+/// What `_begun` says while a reshard is writing.
+const MOVING: &[u8] = b"moving";
 
 /// Whether a record with this key is the last of its transaction.
 pub fn closes_transaction(key: &[u8]) -> bool {
     key == CHECKPOINT || key == BARRIER
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Checkpoint {
     format: u32,
     sequence: u64,
+    /// The one whose config may use this state.
+    pub environment: String,
+    pub shards: usize,
     pub inputs: Progress,
     /// The topics that this task has found empty or was told to take over.
     pub outputs: BTreeSet<String>,
 }
 
-impl Default for Checkpoint {
-    fn default() -> Self {
-        Self { format: FORMAT, sequence: 0, inputs: Progress::default(), outputs: BTreeSet::new() }
+impl Checkpoint {
+    pub fn first(settings: &Settings, shards: usize) -> Self {
+        let (environment, inputs, outputs) = (settings.environment.clone(), Progress::default(), BTreeSet::new());
+        Self { format: FORMAT, sequence: 0, environment, shards, inputs, outputs }
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a checkpoint's keys are strings")
     }
 }
 
+/// What a partition holds beside the pipeline's own state.
+pub struct Restored {
+    /// `None` means that there has never been one.
+    pub checkpoint: Option<Checkpoint>,
+    pub claim: Option<Checkpoint>,
+}
+
+/// Takes a state record, in the order in which they were saved.
+pub type Restore<'a> = dyn FnMut(&[u8], Option<&[u8]>) -> Result<(), UnreadableState> + 'a;
+
+#[derive(Clone)]
 pub struct StateTopic {
     pub name: String,
     /// Its index among the sink's topics.
     pub index: usize,
+    pub partition: usize,
 }
 
 impl StateTopic {
-    pub fn description(&self) -> NewTopic {
+    pub fn of_shard(&self, partition: usize) -> Self {
+        Self { partition, ..self.clone() }
+    }
+
+    pub fn description(&self, shards: usize) -> NewTopic {
         let settings = [
             ("cleanup.policy", "compact"),
             // Only closed segments are compacted.
@@ -64,7 +96,7 @@ impl StateTopic {
         ];
         NewTopic {
             name: self.name.clone(),
-            partitions: 1,
+            partitions: shards as u16,
             settings: settings.map(|(key, value)| (key, value.into())).into(),
         }
     }
@@ -82,55 +114,77 @@ impl StateTopic {
     fn put(&self, sink: &Sink, key: &[u8], value: &[u8]) -> Result<(), Failure> {
         let mut batch = Batch::default();
         batch.push(key, Some(value));
-        sink.send_batch(self.index, 0, batch)
+        sink.send_batch(self.index, self.partition, batch)
     }
 
     pub fn begin(&self, sink: &Sink, checkpoint: &mut Checkpoint) -> Result<(), Failure> {
-        checkpoint.sequence += 1;
         sink.begin()?;
-        self.put(sink, BEGUN, checkpoint.sequence.to_string().as_bytes())?;
-        sink.drain()
-    }
-
-    pub fn commit(&self, sink: &Sink, pipeline: &mut impl Pipeline, checkpoint: &Checkpoint) -> Result<(), Failure> {
-        let (mut bytes, mut changes) = (Vec::new(), Vec::new());
-        pipeline.save(&mut |key, value| {
-            let mut hold = |part: &[u8]| {
-                bytes.extend_from_slice(part);
-                bytes.len() - part.len()..bytes.len()
-            };
-            changes.push((hold(key), value.map(hold)));
-        });
-        for changes in changes.chunks(4096) {
-            let mut batch = Batch::default();
-            changes.iter().cloned().for_each(|(key, value)| batch.push(&bytes[key], value.map(|value| &bytes[value])));
-            sink.send_batch(self.index, 0, batch)?;
-        }
+        self.number(sink, checkpoint)?;
         sink.drain()?;
-        self.put(sink, CHECKPOINT, &serde_json::to_vec(checkpoint).expect("a checkpoint's keys are strings"))?;
-        sink.commit()
+        fail_point::reach(Point::Begun);
+        Ok(())
     }
 
-    /// Fills a new pipeline with the committed state. `None` means that there has never been a checkpoint.
-    pub fn restore<P: Pipeline>(
-        &self,
-        (settings, cluster, sink): (&Settings, &Cluster, &Sink),
-        shape: &Shape,
-        pipeline: &mut P,
-        accepted: Accepted,
-    ) -> Result<Option<Checkpoint>, Failure> {
-        let name = &self.name;
+    /// Gives the open transaction its number.
+    pub fn number(&self, sink: &Sink, checkpoint: &mut Checkpoint) -> Result<(), Failure> {
+        checkpoint.sequence += 1;
+        self.put(sink, BEGUN, checkpoint.sequence.to_string().as_bytes())
+    }
+
+    pub fn mark_as_moving(&self, sink: &Sink) -> Result<(), Failure> {
+        self.put(sink, BEGUN, MOVING)
+    }
+
+    pub fn claim(&self, sink: &Sink, first_shards: &Checkpoint) -> Result<(), Failure> {
+        self.put(sink, CLAIM, &Checkpoint { sequence: 0, ..first_shards.clone() }.encode())
+    }
+
+    /// Sends the records that `save` gives, a part at a time.
+    pub fn write(&self, sink: &Sink, save: impl FnOnce(&mut Put)) -> Result<(), Failure> {
+        let (mut part, mut outcome) = (Part::default(), Ok(()));
+        let send = |part: &mut Part| sink.send_batch(self.index, self.partition, part.batch()).map(|()| part.clear());
+        save(&mut |key, value| {
+            if outcome.is_ok() && part.add(key, value) {
+                outcome = send(&mut part);
+            }
+        });
+        outcome.and_then(|()| send(&mut part))
+    }
+
+    /// Writes the checkpoint, once all that it vouches for is acknowledged.
+    pub fn close(&self, sink: &Sink, checkpoint: &Checkpoint) -> Result<(), Failure> {
+        sink.drain()?;
+        fail_point::reach(Point::StateWritten);
+        self.put(sink, CHECKPOINT, &checkpoint.encode())
+    }
+
+    /// Commits a barrier, which fails if the sink has been fenced.
+    pub fn barrier(&self, sink: &Sink) -> Result<String, Failure> {
         let barrier = format!("{:032x}", fastrand::u128(..));
         sink.begin()?;
         self.put(sink, BARRIER, barrier.as_bytes())?;
-        sink.commit()?;
-        let held = cluster.held(name, &Shape { partitions: 1, ..shape.clone() })?;
-        let start = [held[0].start];
-        let topic = [InputTopic { name: name.clone(), id: shape.id.clone(), held }];
-        let mut source = Source::open(&settings.kafka, &settings.task_name(P::NAME), &topic, &start)?;
-        let (mut stored, mut begun, mut unreadable) = (None, 0, None);
+        sink.commit().map(|()| barrier)
+    }
+
+    /// Reads the committed state. `go_on` is called now and then, and may call it off.
+    pub fn restore(
+        &self,
+        (settings, cluster, sink): (&Settings, &Cluster, &Sink),
+        shape: &Shape,
+        (restore, go_on): (&mut Restore, &dyn Fn() -> Result<(), Failure>),
+        accepted: Accepted,
+    ) -> Result<Restored, Failure> {
+        let (name, barrier) = (&self.name, self.barrier(sink)?);
+        fail_point::reach(Point::Barrier);
+        let (held, shard) =
+            (cluster.held(name, shape)?, Shard { index: self.partition, count: shape.partitions, ..Shard::WHOLE });
+        let start = [held[self.partition].start];
+        let topic = [InputTopic { name: name.clone(), id: shape.id.clone(), held, shard }];
+        let mut source = Source::open(&settings.kafka, name, &topic, &start)?;
+        let (mut stored, mut claim, mut begun, mut unreadable) = (None, None, b"0".to_vec(), None);
         let (mut is_done, mut last_news) = (false, Instant::now());
         while !is_done {
+            go_on()?;
             if source.fill(|_| (Stamp::NONE, ()))? {
                 last_news = Instant::now();
             } else if last_news.elapsed() > 4 * PATIENCE {
@@ -140,35 +194,68 @@ impl StateTopic {
             } else {
                 std::thread::park_timeout(Duration::from_millis(100));
             }
-            let mut read = |record: &crate::record::Record, key: Option<&[u8]>, ()| match (
-                key.unwrap_or_default(),
-                record.value,
-            ) {
+            let mut read = |record: &Record, key: Option<&[u8]>, ()| match (key.unwrap_or_default(), record.value) {
                 (BARRIER, value) => is_done |= value == Some(barrier.as_bytes()),
-                (BEGUN, Some(value)) => begun = serde_json::from_slice(value).unwrap_or(u64::MAX),
+                (BEGUN, Some(value)) => value.clone_into(&mut begun),
                 (CHECKPOINT, Some(value)) => stored = Some(value.to_vec()),
+                (CLAIM, Some(value)) => claim = Some(value.to_vec()),
                 (key, value) => {
-                    if pipeline.restore(key, value).is_err() {
+                    if restore(key, value).is_err() {
                         unreadable = Some(record.origin.to_string());
                     }
                 }
             };
             while source.take(&mut read).is_some() {}
         }
-        let checkpoint: Option<Checkpoint> = stored
-            .map(|stored| crate::versioned::decode(&stored, FORMAT))
-            .transpose()
-            .map_err(|cause| Failure::NeedsPerson(format!("cannot read the checkpoint in {name}: {cause}")))?;
+        fail_point::reach(Point::Restored);
+        if begun == MOVING {
+            return Err(Failure::Outage(format!("a reshard was moving {name}")));
+        }
+        let decode = |stored: Option<Vec<u8>>| {
+            let decoded = stored.map(|stored| crate::versioned::decode::<Checkpoint>(&stored, FORMAT)).transpose();
+            decoded.map_err(|cause| Failure::NeedsPerson(format!("cannot read the checkpoint in {name}: {cause}")))
+        };
+        let (checkpoint, claim) = (decode(stored)?, decode(claim)?);
         if let Some(place) = unreadable {
             return Err(Failure::NeedsPerson(format!(
                 "the state record at {place} is not one that terrace wrote; nothing else may write to {name}"
             )));
         }
-        checkpoint
-            .iter()
-            .filter(|checkpoint| checkpoint.sequence != begun)
-            .try_for_each(|checkpoint| torn(checkpoint, accepted))?;
-        Ok(checkpoint)
+        let is_torn = |checkpoint: &&Checkpoint| checkpoint.sequence.to_string().as_bytes() != begun;
+        checkpoint.iter().filter(is_torn).try_for_each(|checkpoint| torn(checkpoint, accepted))?;
+        Ok(Restored { checkpoint, claim })
+    }
+}
+
+/// State records on their way to the sink.
+#[derive(Default)]
+struct Part {
+    bytes: Vec<u8>,
+    records: Vec<(Range<usize>, Option<Range<usize>>)>,
+}
+
+impl Part {
+    /// Says whether it is full.
+    fn add(&mut self, key: &[u8], value: Option<&[u8]>) -> bool {
+        let mut hold = |part: &[u8]| {
+            self.bytes.extend_from_slice(part);
+            self.bytes.len() - part.len()..self.bytes.len()
+        };
+        self.records.push((hold(key), value.map(hold)));
+        self.bytes.len() >= 128 << 10
+    }
+
+    fn batch(&self) -> Batch<'_> {
+        let mut batch = Batch::default();
+        for (key, value) in self.records.iter().cloned() {
+            batch.push(&self.bytes[key], value.map(|value| &self.bytes[value]));
+        }
+        batch
+    }
+
+    fn clear(&mut self) {
+        self.bytes.clear();
+        self.records.clear();
     }
 }
 

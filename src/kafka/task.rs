@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 
 use rdkafka::consumer::CommitMode;
 
-use super::cluster::{Cluster, Inputs, NewTopic, Shapes};
-use super::sink::Sink;
+use super::cluster::{Cluster, Inputs};
+use super::resume::{Resumed, resume};
+use super::seat::Seat;
 use super::source::Source;
-use super::start::first_offsets;
-use super::state::{Checkpoint, StateTopic};
-use super::{hanging, inbox};
+use super::state::Checkpoint;
+use crate::admin::status::{Letter, Observation, Output};
 use crate::config::{Settings, TopicChoice};
+use crate::counts::Counter;
 use crate::daemon::{Control, Ending, SURVEY_INTERVAL};
 use crate::failure::Failure;
 use crate::merge::Stamp;
@@ -22,6 +23,7 @@ use crate::outbox::Outbox;
 use crate::pipeline::{LaneStatus, Pace, Pipeline, Tick};
 use crate::progress::{InputTopic, lanes};
 use crate::record::Record;
+use crate::tolerance::Tolerance;
 
 /// An idle transactional id expires, and so do a group's offsets.
 const HEARTBEAT: Duration = Duration::from_secs(60);
@@ -36,15 +38,16 @@ pub struct Task<'a, P: Pipeline> {
     pipeline: P,
     outbox: Outbox,
     checkpoint: Checkpoint,
-    state: StateTopic,
     inputs: Inputs,
     /// The inputs, then the inbox.
     read: Vec<InputTopic>,
-    outputs: Shapes,
     /// An order has nothing parsed.
     source: Source<Option<P::Parsed>>,
-    sink: Sink,
+    seat: Seat,
     cluster: Cluster<'a>,
+    tolerance: Tolerance,
+    /// The latest dead letters of the open transaction.
+    letters: Vec<Letter>,
     is_in_transaction: bool,
 }
 
@@ -55,74 +58,41 @@ impl<'a, P: Pipeline> Task<'a, P> {
         choices: &'a [TopicChoice],
         mut pipeline: P,
     ) -> Result<Self, Failure> {
-        let (cluster, name) = (Cluster::connect(settings)?, settings.task_name(P::NAME));
-        let mut names = pipeline.topics(settings);
-        let state = StateTopic { name: settings.state_topic(P::NAME), index: names.len() };
-        let dead_letters = names.len() - 1;
-        let retention = |index| {
-            if index == dead_letters { settings.output.dead_letter_retention } else { settings.output.retention }
-        };
-        let topics = names.iter().enumerate().map(|(index, name)| NewTopic::keeping(name, retention(index), settings));
-        let own = [state.description(), inbox::description(settings, P::NAME)];
-        let outputs = cluster.ensure(&topics.chain(own).collect::<Vec<_>>())?;
-        state.verify(&cluster)?;
-        names.push(state.name.clone());
-
-        let sink = Sink::fence(settings, &cluster, &name, &names, &outputs)?;
-        hanging::abort(settings, &sink, &state, &names, &outputs)?;
-        let restored =
-            state.restore((settings, &cluster, &sink), &outputs[&state.name], &mut pipeline, control.accepted())?;
-        let is_first_run = restored.is_none();
-        let mut checkpoint = restored.unwrap_or_default();
-        let inputs = cluster.inputs(choices, |topic| checkpoint.inputs.0.contains_key(topic))?;
-        if is_first_run {
-            checkpoint.inputs = first_offsets(settings, P::NAME, &inputs.topics)?;
-        }
-        let inbox = settings.inbox_topic(P::NAME);
-        let inbox =
-            InputTopic { id: outputs[&inbox].id.clone(), held: cluster.held(&inbox, &outputs[&inbox])?, name: inbox };
-        let read = [&inputs.topics[..], &[inbox]].concat();
+        let cluster = Cluster::connect(settings)?;
+        let site = (settings, &cluster);
+        let seat = Seat::take(site, &pipeline, control.shard, settings.commit_interval.0)?;
+        let mut restore = |key: &[u8], value: Option<&[u8]>| pipeline.restore(key, value);
+        let restored = seat.restore(site, (&mut restore, &|| control.go_on()), control.accepted())?;
+        let Resumed { mut checkpoint, inputs, read, has_claimed } = resume(site, control, (&seat, choices), restored)?;
+        let claim = has_claimed.then(|| checkpoint.clone());
         checkpoint.inputs = checkpoint.inputs.resume(&read, control.accepted())?;
-        let source = Source::open(&settings.kafka, &name, &read, &checkpoint.inputs.by_lane(&read))?;
-        if is_first_run && source.has_published()? {
-            return Err(Failure::NeedsPerson(format!(
-                "group {name} has offsets but {} has no checkpoint, so the state topic was lost; restore it, or start afresh \
-                 under a new app_id, which reads all input again",
-                state.name
-            )));
-        }
-        for topic in &names[..dead_letters] {
-            let is_new = checkpoint.outputs.insert(topic.clone());
-            if is_new
-                && !settings.output.take_over
-                && cluster.held(topic, &outputs[topic])?.iter().any(|held| !held.is_empty())
-            {
-                return Err(Failure::NeedsPerson(format!(
-                    "topic {topic} holds records that this app_id did not write; for a trial set output.prefix, or stop the \
-                     other writer and set output.take_over = true to add all of the input to it"
-                )));
-            }
-        }
+        let source =
+            Source::open(&settings.kafka, &settings.task_name(P::NAME), &read, &checkpoint.inputs.by_lane(&read))?;
         let name = |(topic, partition): (&InputTopic, usize)| format!("{}:{partition}", topic.name);
         pipeline.open(&lanes(&inputs.topics).map(name).collect::<Vec<_>>());
-        let outbox = Outbox::new(sink.destinations().take(state.index).collect());
-        let is_in_transaction = false;
-        Ok(Self {
+        let outbox = Outbox::new(seat.sink.destinations().take(seat.state.index).collect());
+        let mut task = Self {
             settings,
             control,
             choices,
             pipeline,
             outbox,
             checkpoint,
-            state,
             inputs,
             read,
-            outputs,
             source,
-            sink,
+            seat,
             cluster,
-            is_in_transaction,
-        })
+            tolerance: Tolerance::default(),
+            letters: Vec::new(),
+            is_in_transaction: false,
+        };
+        if let Some(claim) = claim {
+            task.begin()?;
+            (1..control.shard.count)
+                .try_for_each(|other| task.seat.state.of_shard(other).claim(&task.seat.sink, &claim))?;
+        }
+        Ok(task)
     }
 
     pub fn run(mut self) -> Result<Ending, Failure> {
@@ -132,7 +102,8 @@ impl<'a, P: Pipeline> Task<'a, P> {
         let (mut committed_at, mut surveyed_at) = (Instant::now(), Instant::now());
         let began = Instant::now();
         loop {
-            if !self.is_in_transaction && self.sink.may_have_stray_commit() {
+            self.control.beat();
+            if !self.is_in_transaction && self.seat.sink.may_have_stray_commit() {
                 return Ok(Ending::Reopen("the connection to the transaction coordinator was lost"));
             }
             if !self.is_in_transaction && self.control.take_new_rules() {
@@ -151,6 +122,7 @@ impl<'a, P: Pipeline> Task<'a, P> {
                     return Ok(Ending::Reopen("topics or partitions have changed"));
                 }
                 self.tick(began)?;
+                self.observe(&committed);
                 surveyed_at = Instant::now();
             } else if is_due && self.pipeline.keeps_time() && self.cluster.has_changed(self.choices, &self.inputs)? {
                 // Time that moved on without a new partition would make its first records late.
@@ -171,10 +143,8 @@ impl<'a, P: Pipeline> Task<'a, P> {
 
     /// Processes what is at hand, and says whether there was anything.
     fn work(&mut self) -> Result<bool, Failure> {
-        match self.pipeline.pace() {
-            Pace::Go => {}
-            Pace::Pause => return Ok(false),
-            Pace::Stop(cause) => return Err(Failure::NeedsPerson(cause)),
+        if !self.may_go()? {
+            return Ok(false);
         }
         let input_lanes = lanes(&self.inputs.topics).count();
         let Self { source, pipeline, outbox, .. } = self;
@@ -191,8 +161,16 @@ impl<'a, P: Pipeline> Task<'a, P> {
             outcome?;
             taken += 1;
         }
+        self.may_go()?;
         self.send()?;
         Ok(has_news || taken > 0)
+    }
+
+    fn may_go(&self) -> Result<bool, Failure> {
+        match self.pipeline.pace() {
+            Pace::Stop(cause) => Err(Failure::NeedsPerson(cause)),
+            pace => Ok(pace == Pace::Go),
+        }
     }
 
     /// A lane is caught up only on its leader's fresh word: in an outage the consumer just hears nothing.
@@ -219,7 +197,10 @@ impl<'a, P: Pipeline> Task<'a, P> {
     fn send(&mut self) -> Result<(), Failure> {
         if !self.outbox.is_empty() {
             self.begin()?;
-            self.sink.send(self.outbox.outputs())?;
+            self.seat.sink.send(self.outbox.outputs())?;
+            let letters = self.outbox.outputs().filter(|output| output.topic == self.seat.state.index - 1);
+            let room = Letter::KEPT.saturating_sub(self.letters.len());
+            self.letters.extend(letters.take(room).filter_map(|letter| Letter::read(letter.value)));
             self.outbox.clear();
         }
         Ok(())
@@ -227,27 +208,47 @@ impl<'a, P: Pipeline> Task<'a, P> {
 
     fn begin(&mut self) -> Result<(), Failure> {
         if !std::mem::replace(&mut self.is_in_transaction, true) {
-            self.state.begin(&self.sink, &mut self.checkpoint)?;
+            self.seat.state.begin(&self.seat.sink, &mut self.checkpoint)?;
         }
         Ok(())
     }
 
     /// Returns the offsets that it committed.
     fn commit(&mut self) -> Result<Vec<i64>, Failure> {
+        let (began, counts) = (Instant::now(), std::mem::take(&mut self.outbox.counts));
+        let judged = counts.total(Counter::Read).saturating_sub(counts.total(Counter::Skipped));
+        self.tolerance.note(judged, &counts, self.settings)?;
         self.begin()?;
-        let offsets = self.source.offsets();
+        let (offsets, Seat { state, sink, .. }) = (self.source.offsets(), &self.seat);
         self.checkpoint.inputs.advance(&self.read, &offsets);
-        self.state.commit(&self.sink, &mut self.pipeline, &self.checkpoint)?;
+        state.write(sink, |put| self.pipeline.save(put))?;
+        state.close(sink, &self.checkpoint)?;
+        self.seat.commit()?;
         self.is_in_transaction = false;
-        self.control.publish(std::mem::take(&mut self.outbox.counts));
+        self.control.committed(counts, std::mem::take(&mut self.letters), began.elapsed());
         self.source.publish(&offsets, CommitMode::Async);
+        self.observe(&offsets);
         Ok(offsets)
+    }
+
+    fn observe(&self, committed: &[i64]) {
+        let (gauges, mut lags) = (self.pipeline.gauges(), self.source.lags(committed));
+        // The inbox is last.
+        lags.pop();
+        gauges.slowest_lane.into_iter().for_each(|lane| lags[lane].holds_time_back = true);
+        let running = self.seat.outputs().iter().map(|topic| Output::new(topic, None));
+        let refused = self
+            .pipeline
+            .refused_rules()
+            .into_iter()
+            .map(|(rule, cause)| Output::new(rule, Some(Failure::NeedsPerson(cause.into()))));
+        self.control.observe(Observation { lags, gauges, outputs: running.chain(refused).collect() });
     }
 
     fn has_cluster_changed(&self) -> Result<bool, Failure> {
         self.source.serve_events();
-        let names: Vec<&String> = self.outputs.keys().collect();
-        Ok(self.cluster.has_changed(self.choices, &self.inputs)? || self.cluster.shapes(&names)? != self.outputs)
+        let (shapes, names) = (&self.seat.shapes, Vec::from_iter(self.seat.shapes.keys()));
+        Ok(self.cluster.has_changed(self.choices, &self.inputs)? || self.cluster.shapes(&names)? != *shapes)
     }
 }
 

@@ -28,11 +28,11 @@ impl View {
         ask(partitions, Offset::Invalid, |list| self.0.committed_offsets(list, 2 * PATIENCE))
     }
 
-    /// The offset and key of the last record in a topic's first partition, which ends at `end`.
-    pub fn last_record(&self, topic: &str, end: i64) -> Result<Option<(i64, Vec<u8>)>, KafkaError> {
+    /// The offset and key of the last record in a partition, which ends at `end`.
+    pub fn last_record(&self, (topic, partition): Partition, end: i64) -> Result<Option<(i64, Vec<u8>)>, KafkaError> {
         let mut list = TopicPartitionList::new();
         // Only a few markers can follow the last record.
-        list.add_partition_offset(topic, 0, Offset::Offset((end - 16).max(0)))?;
+        list.add_partition_offset(topic, partition, Offset::Offset((end - 16).max(0)))?;
         self.0.assign(&list)?;
         let mut last = None;
         loop {

@@ -1,8 +1,10 @@
 //! Validates app logs, repairs their new-user flag and splits them. Each log is read once, and ends as its outputs
 //! or as one dead letter.
 
+mod dealing;
 mod devices;
 mod event_time;
+mod explain;
 mod first_days;
 mod layout;
 mod orders;
@@ -15,7 +17,7 @@ mod time;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use devices::MAX_DEVICE_BYTES;
+use devices::{Devices, MAX_DEVICE_BYTES, SharedDevices};
 use event_time::{EventTime, Gap, Seen};
 use first_days::FirstDays;
 use layout::{Field, Layout, Spans};
@@ -30,9 +32,10 @@ use crate::json;
 use crate::merge::Stamp;
 use crate::order::Order;
 use crate::outbox::Outbox;
-use crate::pipeline::{Pipeline, Put, Tick, UnreadableState};
+use crate::pipeline::{Gauges, Pace, Pipeline, Put, Tick, UnreadableState};
 use crate::record::{MAX_RECORD_BYTES, Record};
 use crate::refusal::{Reason, Refusal};
+use crate::shard::Shard;
 
 pub struct Logs {
     layout: Layout,
@@ -43,6 +46,10 @@ pub struct Logs {
     routes: Vec<Route>,
     outputs: Vec<String>,
     calendar: Calendar,
+    shard: Shard,
+    /// Where a log was found in a partition that is not its device's.
+    misplaced: Option<String>,
+    devices: SharedDevices,
     first_days: FirstDays,
     repaired: Vec<u8>,
     event_time: Option<EventTime>,
@@ -69,7 +76,16 @@ enum Device {
 
 impl Logs {
     pub fn new(settings: &config::Settings) -> Result<Self, Fault> {
-        let Settings { fields, routes, .. } = &settings.logs;
+        Self::for_shard(settings, Shard::WHOLE)
+    }
+
+    pub fn for_shard(settings: &config::Settings, shard: Shard) -> Result<Self, Fault> {
+        let Settings { fields, routes, forget_devices_after, .. } = &settings.logs;
+        if forget_devices_after.is_some_and(|period| period.0 < std::time::Duration::from_hours(30 * 24)) {
+            return Err(Fault::new("forget_devices_after", "a device that is forgotten can claim to be new again")
+                .remedy("use 30d or more"));
+        }
+        let devices = SharedDevices::default();
         let mut layout = Layout::new();
         let mut needed = |path: &Option<Path>, key: &str| match path {
             Some(path) => Ok(layout.field(path)),
@@ -90,7 +106,8 @@ impl Logs {
             Route::new(route, topic, &mut layout).map_err(|fault| fault.under(&format!("routes.{name}")))
         };
         let routes = routes.iter().map(route).collect::<Result<_, _>>()?;
-        let event_time = EventTime::new(settings, &outputs, &mut layout).map_err(|fault| fault.under("event_time"))?;
+        let event_time = EventTime::new(settings, &outputs, &mut layout, (shard, &devices))
+            .map_err(|fault| fault.under("event_time"))?;
         Ok(Self {
             layout,
             device,
@@ -100,7 +117,10 @@ impl Logs {
             routes,
             outputs,
             calendar: Calendar::new(settings.time_zone.clone()),
-            first_days: FirstDays::default(),
+            shard,
+            misplaced: None,
+            first_days: FirstDays::new(devices.clone(), *forget_devices_after),
+            devices,
             repaired: Vec::new(),
             event_time,
             gap: Gap::default(),
@@ -166,7 +186,12 @@ impl Logs {
         let mut text = &bytes[log.json.clone()];
         let mut is_repaired = false;
         if let Some(is_new) = self.is_new
-            && self.first_days.is_false_claim(device, self.calendar.day(log.time), log.denial.is_some())
+            && self.first_days.is_false_claim(
+                device,
+                self.calendar.day(log.time),
+                record.timestamp,
+                log.denial.is_some(),
+            )
             && let (Some(denial), Some(flag)) = (log.denial, log.spans.range(is_new))
         {
             self.repaired.clear();
@@ -228,6 +253,9 @@ impl Pipeline for Logs {
         let bytes = record.value.unwrap_or_default();
         let parsed = self.validate(bytes);
         let Ok(Some(log)) = &parsed else { return (Stamp::NONE, parsed) };
+        if !self.shard.owns(log.device.id(bytes)) {
+            self.misplaced.get_or_insert_with(|| record.origin.to_string());
+        }
         self.event_time.iter_mut().for_each(|event_time| event_time.watermark.foresee(log.clock));
         (Stamp::new(log.time, log.clock.into(), record.timestamp), parsed)
     }
@@ -253,6 +281,28 @@ impl Pipeline for Logs {
         self.event_time.iter_mut().for_each(|event_time| event_time.open(lanes, self.gap.take()));
     }
 
+    fn pace(&self) -> Pace {
+        match &self.misplaced {
+            Some(place) => Pace::Stop(format!(
+                "the log at {place} is not in its device's partition, and shards would give it a wrong flag; check \
+                 logs.partitioner, or set shards = 1 and run `terrace reshard`"
+            )),
+            None if self.devices.borrow().bytes() > Devices::MAX_BYTES => Pace::Stop(
+                "one shard's devices take 15 GiB, which is its limit; raise shards and run `terrace reshard`".into(),
+            ),
+            None => Pace::Go,
+        }
+    }
+
+    fn gauges(&self) -> Gauges {
+        let (devices, event_time) = (self.devices.borrow(), self.event_time.as_ref());
+        Gauges {
+            state_bytes: devices.bytes() + event_time.map_or(0, EventTime::bytes),
+            devices: Some(devices.len()),
+            ..event_time.map(|event_time| event_time.watermark.gauges()).unwrap_or_default()
+        }
+    }
+
     fn tick(&mut self, tick: Tick, outbox: &mut Outbox) -> bool {
         self.event_time.as_mut().is_some_and(|event_time| event_time.tick(tick, outbox))
     }
@@ -262,9 +312,12 @@ impl Pipeline for Logs {
     }
 
     fn save(&mut self, put: &mut Put) {
-        self.first_days.save(put);
         self.gap.save(put);
-        self.event_time.iter_mut().for_each(|event_time| event_time.save(put));
+        let has_expired = self.event_time.as_mut().is_some_and(|event_time| event_time.save(put));
+        if self.first_days.save(put) || has_expired {
+            let first_day = self.event_time.as_ref().and_then(EventTime::first_day).unwrap_or(i32::MAX);
+            self.devices.borrow_mut().retain(|known| known.first_day.is_some() || known.last_visit >= Some(first_day));
+        }
     }
 
     fn restore(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), UnreadableState> {

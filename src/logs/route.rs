@@ -75,15 +75,25 @@ impl Route {
 
     #[inline]
     pub fn matches(&self, text: &[u8], spans: &Spans) -> bool {
-        let is_one_of = |value: &[u8], wanted: &[String]| {
-            std::str::from_utf8(value).map(json::text).is_ok_and(|value| wanted.iter().any(|wanted| *wanted == value))
-        };
         self.has.iter().all(|&field| spans.value(field, text).is_some())
             && self.lacks.iter().all(|&field| spans.value(field, text).is_none())
             && self
                 .equals
                 .iter()
                 .all(|(field, wanted)| spans.value(*field, text).is_some_and(|value| is_one_of(value, wanted)))
+    }
+
+    /// The first condition that the log fails.
+    pub fn why_not(&self, text: &[u8], spans: &Spans, layout: &Layout) -> Option<String> {
+        let is_there = |field: &&Field| spans.value(**field, text).is_some();
+        let lacking = self.has.iter().find(|field| !is_there(field));
+        let unwanted = || Some(format!("the log has {}", layout.path(*self.lacks.iter().find(is_there)?)));
+        let unequal = |(field, wanted): &(Field, Vec<String>)| {
+            let is_equal = spans.value(*field, text).is_some_and(|value| is_one_of(value, wanted));
+            (!is_equal).then(|| format!("{} is not one of {wanted:?}", layout.path(*field)))
+        };
+        let lacking = lacking.map(|field| format!("the log has no {}", layout.path(*field)));
+        lacking.or_else(unwanted).or_else(|| self.equals.iter().find_map(unequal))
     }
 
     /// Checks what the route would take apart, whether or not it matches.
@@ -134,6 +144,11 @@ impl Route {
             }),
         }
     }
+}
+
+#[inline]
+fn is_one_of(value: &[u8], wanted: &[String]) -> bool {
+    std::str::from_utf8(value).map(json::text).is_ok_and(|value| wanted.iter().any(|wanted| *wanted == value))
 }
 
 #[inline]

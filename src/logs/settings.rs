@@ -4,13 +4,18 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::config::{List, TopicChoice, TopicName, yes};
+use crate::config::{List, Period, TopicChoice, TopicName, yes};
+use crate::shard::Partitioner;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     pub preset: bool,
     pub topics: List<TopicChoice>,
+    /// How the collector's client places a device's id: `murmur2` as Java's does, or `crc32` as librdkafka's does. Only shards need it.
+    pub partitioner: Partitioner,
+    /// Forgets the first day of a device that has been away this long, 30 days at least. Without it, none is forgotten.
+    pub forget_devices_after: Option<Period>,
     pub fields: Fields,
     #[serde(default)]
     pub routes: BTreeMap<String, Route>,

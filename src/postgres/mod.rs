@@ -8,6 +8,8 @@ mod chunks;
 mod connect;
 mod copy;
 mod facts;
+mod letters;
+mod owner;
 mod read;
 mod rights;
 mod rules;
@@ -17,4 +19,5 @@ mod transaction;
 
 pub use address::Address;
 pub use connect::{Database, url};
+pub use owner::FirstRun;
 pub use targets::{Reached, Status, Target};

@@ -8,7 +8,7 @@ use super::connect::outage;
 use super::transaction::Transaction;
 use crate::dimensions::Rule;
 use crate::dimensions::batch::Batch;
-use crate::dimensions::shape::alterations;
+use crate::dimensions::shape::{Shape, alterations};
 use crate::dimensions::state::{FORMAT, State};
 use crate::failure::{Accepted, Failure};
 use crate::progress::{InputTopic, Progress};
@@ -45,7 +45,7 @@ fn json(state: &State) -> String {
 
 fn overtaken(rule: &Rule) -> Failure {
     Failure::Outage(format!(
-        "the offsets of {} are not the ones that were read: another writer has it, or the database was restored",
+        "the offsets of {} are not the ones that were read: another writer or a repair has had it, or the database was restored",
         rule.target
     ))
 }
@@ -63,28 +63,99 @@ impl Database {
         let mut store = Transaction::begin(&mut client, self, &rule).await?;
         let claim = "INSERT INTO terrace.targets (schema_name, table_name, status) VALUES ($1, $2, 'running')
             ON CONFLICT (schema_name, table_name) DO UPDATE SET status = 'running', detail = NULL RETURNING state::text";
-        let stored: Option<String> = store
-            .inner
-            .query_one(&store.inner.prepare_cached(claim).await?, &[&self.schema, &rule.target])
-            .await?
-            .get(0);
-        let mut state = stored.map_or(Ok(State::default()), |stored| decode(&stored, &rule))?;
-        let shape = if rule.is_for_unreadable() { None } else { store.shape(&rule).await? };
-        shape.iter().try_for_each(|shape| shape.check(&rule)).map_err(Failure::NeedsPerson)?;
-        if shape.is_none() && state.has_table() || state.must_start_over(&rule) {
-            state = State::beginning_at(first, inputs);
-            let forget = "WITH forgotten AS (DELETE FROM terrace.applied WHERE schema_name = $1 AND table_name = $2)
-                UPDATE terrace.targets SET complete_to = NULL WHERE schema_name = $1 AND table_name = $2";
-            store.run(forget, &[&self.schema, &rule.target]).await?;
-        }
-        shape.iter().for_each(|shape| state.adopt(shape));
+        let claim = store.inner.prepare_cached(claim).await?;
+        let stored = store.inner.query_one(&claim, &[&self.schema, &rule.target]).await?.get(0);
+        let (mut state, shape) = self.take_up(&mut store, &rule, stored, State::beginning_at(first, inputs)).await?;
         state.resume(&rule, inputs, accepted)?;
         let needed = alterations(&rule, shape.as_ref(), &Batch::new(&rule), &mut state);
         store.alter(&rule, &needed).await?;
-        let save = "UPDATE terrace.targets SET state = $3::text::jsonb WHERE schema_name = $1 AND table_name = $2";
-        store.run(save, &[&self.schema, &rule.target, &json(&state)]).await?;
+        self.save(&store, &rule.target, &state).await?;
         store.inner.commit().await?;
         Ok(Target { rule, state })
+    }
+
+    /// A stored state as it fits the table now. A table that must be filled afresh gets the state `fresh`.
+    async fn take_up(
+        &self,
+        store: &mut Transaction<'_>,
+        rule: &Rule,
+        stored: Option<String>,
+        fresh: State,
+    ) -> Result<(State, Option<Shape>), Failure> {
+        let mut state = stored.map_or(Ok(State::default()), |stored| decode(&stored, &rule.target))?;
+        let shape = if rule.is_for_unreadable() { None } else { store.shape(rule).await? };
+        shape.iter().try_for_each(|shape| shape.check(rule)).map_err(Failure::NeedsPerson)?;
+        if shape.is_none() && state.has_table() || state.must_start_over(rule) {
+            state = fresh;
+            self.forget(store, &rule.target).await?;
+        }
+        shape.iter().for_each(|shape| state.adopt(shape));
+        Ok((state, shape))
+    }
+
+    /// The table's input is read again, so what was known of it no longer counts.
+    async fn forget(&self, store: &Transaction<'_>, table: &str) -> Result<(), Failure> {
+        let forget = "WITH forgotten AS (DELETE FROM terrace.applied WHERE schema_name = $1 AND table_name = $2),
+            settled AS (UPDATE terrace.dead_letters SET outcome = 'read again', settled_at = now()
+                WHERE schema_name = $1 AND rule = $2 AND outcome IS NULL)
+            UPDATE terrace.targets SET complete_to = NULL WHERE schema_name = $1 AND table_name = $2";
+        Ok(store.run(forget, &[&self.schema, &table]).await.map(drop)?)
+    }
+
+    async fn save(&self, store: &Transaction<'_>, table: &str, state: &State) -> Result<(), Failure> {
+        let save = "UPDATE terrace.targets SET state = $3::text::jsonb WHERE schema_name = $1 AND table_name = $2";
+        Ok(store.run(save, &[&self.schema, &table, &json(state)]).await.map(drop)?)
+    }
+
+    /// Waits for the daemon's batch to end, and keeps its next one waiting. Returns the stored state.
+    async fn hold(&self, store: &Transaction<'_>, table: &str) -> Result<Option<String>, Failure> {
+        store.inner.batch_execute("SET LOCAL lock_timeout = '30s'").await?;
+        let hold = "INSERT INTO terrace.targets AS t (schema_name, table_name, status) VALUES ($1, $2, 'stopped')
+            ON CONFLICT (schema_name, table_name) DO UPDATE SET status = t.status RETURNING state::text";
+        Ok(store.inner.query_one(hold, &[&self.schema, &table]).await?.get(0))
+    }
+
+    /// Runs `work` on a table between two of the daemon's batches, in one transaction. If the state has changed, the
+    /// daemon resumes from it. A trial is rolled back.
+    pub(crate) async fn repair<T, E: From<Failure>>(
+        &self,
+        rule: &Rule,
+        is_trial: bool,
+        work: impl AsyncFnOnce(&mut Transaction<'_>, &mut State) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut client = self.client().await?;
+        let mut store = Transaction::begin(&mut client, self, rule).await?;
+        let stored = self.hold(&store, &rule.target).await?;
+        let (mut state, _) = self.take_up(&mut store, rule, stored, State::default()).await?;
+        if state.lacks_columns_of(rule) {
+            let table = &rule.target;
+            let cause = format!("{table} has new columns; let the daemon fill them, and then run this again");
+            return Err(Failure::NeedsPerson(cause).into());
+        }
+        let outcome = work(&mut store, &mut state).await?;
+        if !is_trial {
+            self.save(&store, &rule.target, &state).await?;
+            store.inner.commit().await.map_err(Failure::from)?;
+        }
+        Ok(outcome)
+    }
+
+    /// Tells readers that a repair has changed a table.
+    pub(crate) async fn announce(&self, store: &Transaction<'_>, table: &str) -> Result<(), Failure> {
+        let stamp = "UPDATE terrace.targets SET changed_at = now() WHERE schema_name = $1 AND table_name = $2";
+        store.run(stamp, &[&self.schema, &table]).await?;
+        self.notify(store, table).await
+    }
+
+    async fn notify(&self, store: &Transaction<'_>, table: &str) -> Result<(), Failure> {
+        let payload = serde_json::json!({ "schema": self.schema, "table": table }).to_string();
+        Ok(store.run("SELECT pg_notify($1, $2)", &[&CHANNEL, &payload]).await.map(drop)?)
+    }
+
+    /// Each table's status and its detail, as `terrace.dimensions` shows them.
+    pub async fn table_statuses(&self) -> Result<Vec<(String, String, Option<String>)>, Failure> {
+        let query = sqlx::query_as("SELECT table_name, status, detail FROM terrace.dimensions WHERE schema_name = $1");
+        query.bind(&self.schema).fetch_all(&self.control).await.map_err(outage)
     }
 
     /// Commits a batch and the offsets that it reaches. Returns the new state.
@@ -98,22 +169,23 @@ impl Database {
         let (rule, mut state) = (&*target.rule, target.state.clone());
         let mut client = self.client().await?;
         let mut store = Transaction::begin(&mut client, self, rule).await?;
+        // A repair takes the same lock first, so the two cannot deadlock over the table's rows.
+        let hold = "SELECT FROM terrace.targets WHERE schema_name = $1 AND table_name = $2 AND state = $3::text::jsonb FOR UPDATE";
+        if store.run(hold, &[&self.schema, &rule.target, &json(&state)]).await? != 1 {
+            return Err(overtaken(rule));
+        }
         let has_changed = applier.apply(&mut store, rule, &mut state, batch).await?;
         if batch.changes.len() >= BULK {
             store.analyze_if_grown(rule).await?;
         }
         state.advance(&reached.inputs, &reached.offsets);
-        let swap = "UPDATE terrace.targets SET state = $4::text::jsonb, complete_to = greatest(complete_to, $5),
-                changed_at = CASE WHEN $6 THEN now() ELSE changed_at END
-            WHERE schema_name = $1 AND table_name = $2 AND state = $3::text::jsonb";
-        let (before, after, time) =
-            (json(&target.state), json(&state), reached.source_time.map(|time| Moment(Some(time))));
-        if store.run(swap, &[&self.schema, &rule.target, &before, &after, &time, &has_changed]).await? != 1 {
-            return Err(overtaken(rule));
-        }
+        let save = "UPDATE terrace.targets SET state = $3::text::jsonb, complete_to = greatest(complete_to, $4),
+                changed_at = CASE WHEN $5 THEN now() ELSE changed_at END
+            WHERE schema_name = $1 AND table_name = $2";
+        let time = reached.source_time.map(|time| Moment(Some(time)));
+        store.run(save, &[&self.schema, &rule.target, &json(&state), &time, &has_changed]).await?;
         if has_changed {
-            let payload = serde_json::json!({ "schema": self.schema, "table": rule.target }).to_string();
-            store.run("SELECT pg_notify($1, $2)", &[&CHANNEL, &payload]).await?;
+            self.notify(&store, &rule.target).await?;
         }
         store.inner.commit().await?;
         Ok(state)
@@ -168,7 +240,7 @@ impl Database {
     }
 }
 
-fn decode(stored: &str, rule: &Rule) -> Result<State, Failure> {
+fn decode(stored: &str, table: &str) -> Result<State, Failure> {
     crate::versioned::decode(stored.as_bytes(), FORMAT)
-        .map_err(|cause| Failure::NeedsPerson(format!("cannot read the state of {}: {cause}", rule.target)))
+        .map_err(|cause| Failure::NeedsPerson(format!("cannot read the state of {table}: {cause}")))
 }

@@ -17,7 +17,7 @@ pub use ballot::voter;
 pub use stored::TAG;
 use stream::Stream;
 
-use crate::pipeline::{LaneStatus, Tick};
+use crate::pipeline::{Gauges, LaneStatus, Tick};
 
 /// Up to this many clocks, any one of them moves time.
 const FEW: u32 = 10;
@@ -112,6 +112,13 @@ impl Watermark {
     /// Where the watermark would be if no lane held it back.
     pub fn vouched(&self) -> i64 {
         self.result().map_or(i64::MIN, |time| self.behind(time)).max(self.get())
+    }
+
+    pub fn gauges(&self) -> Gauges {
+        let counted = self.lanes.iter().enumerate().filter(|(_, lane)| !lane.is_idle && !lane.has_ended);
+        let slowest = counted.min_by_key(|(_, lane)| self.stream.read(&lane.ballot, self.is_crowded));
+        let watermark = Some(self.get()).filter(|time| *time != i64::MIN);
+        Gauges { watermark, slowest_lane: slowest.map(|(lane, _)| lane), ..Gauges::default() }
     }
 
     /// Whether every lane has been caught up and silent for the idle time.

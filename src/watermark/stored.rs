@@ -30,7 +30,7 @@ impl Watermark {
                 let stream = serde_json::from_slice::<Stream>(value).ok();
                 self.stream = stream.filter(|stream| stream.ballot.is_sound()).ok_or(UnreadableState)?;
             }
-            ("", None) => return Err(UnreadableState),
+            ("", None) => self.stream = Stream::new(),
             (name, Some(value)) => {
                 let ballot = serde_json::from_slice(value).ok().filter(Ballot::is_sound);
                 self.unclaimed.insert(name.into(), ballot.ok_or(UnreadableState)?);

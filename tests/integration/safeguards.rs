@@ -133,7 +133,7 @@ fn a_lost_or_forgetful_state_topic_is_not_taken_for_a_first_run() {
 fn a_torn_transaction_and_a_newer_format_need_a_person() {
     let site = started_site();
     write_state(&site, "_begun", "99");
-    assert_stops(&site, &format!("offsets {} [1] on may repeat", site.logs));
+    assert_stops(&site, &format!("offsets {} [1]", site.logs));
     site.run("run --only logs --until-caught-up --accept-repeats");
     site.catch_up("logs");
     write_state(&site, "_checkpoint", r#"{"format":2}"#);

@@ -80,10 +80,10 @@ fn check_refuses_what_could_not_run_or_would_break_the_guarantee() {
 
 #[test]
 fn a_passed_on_setting_wins_over_terraces_tuning() {
-    let site = Site::new("kafka.properties = { 'compression.codec' = 'gzip', debug = 'conf' }");
+    let site = Site::new("kafka.properties = { 'socket.timeout.ms' = 7000, debug = 'conf' }");
     let said =
         site.launch(site.command("mock --kafka --logs 1 --changes 1").env("TERRACE_LOG", "terrace=debug")).wait().said;
-    assert!(said.contains("compression.codec = gzip") && !said.contains("= lz4"), "{said}");
+    assert!(said.contains("socket.timeout.ms = 7000") && !said.contains("socket.timeout.ms = 5000"), "{said}");
 }
 
 #[test]

@@ -12,14 +12,18 @@ use reader::Reader;
 use tokio::runtime::Handle;
 
 use super::{Control, Ending, SURVEY_INTERVAL};
+use crate::admin::status::{Observation, Output};
 use crate::config::Settings;
 use crate::dimensions::{Rule, RuleRow};
 use crate::failure::{Backoff, Failure};
 use crate::kafka::{Cluster, Inputs, first_offsets};
-use crate::postgres::{Database, Status, Target};
+use crate::pipeline::Gauges;
+use crate::postgres::{Database, FirstRun, Status, Target};
 use crate::progress::{Progress, lanes};
+use crate::shard::Shard;
 use crate::store::Applier;
 
+pub const NAME: &str = "dimensions";
 const RULES_INTERVAL: Duration = Duration::from_millis(250);
 /// Each reader has its own queues and batches.
 const MAX_READERS: usize = 4;
@@ -40,9 +44,11 @@ struct Roster<'a> {
     inputs: Inputs,
     /// The rows that `rules` was made from.
     rows: Option<Vec<RuleRow>>,
-    /// On the very first run, where its tables begin. Tables that come later are filled from the earliest record.
-    first: Progress,
+    first: FirstRun,
+    /// Those of this shard.
     rules: BTreeMap<String, Arc<Rule>>,
+    /// The rows that give no rule, and why.
+    refused: Vec<(String, String)>,
     readers: Vec<Reader<'a>>,
     /// Tables that have failed, until they commit again.
     troubled: BTreeMap<String, Trouble>,
@@ -51,7 +57,31 @@ struct Roster<'a> {
 struct Trouble {
     failure: Failure,
     backoff: Backoff,
-    retry_at: Instant,
+    /// `None` waits for a change of rule or config.
+    retry_at: Option<Instant>,
+}
+
+/// Tables are dealt out by their names.
+pub fn shards(settings: &Settings) -> Shard {
+    let place = |table: &[u8], shards: usize| (xxhash_rust::xxh3::xxh3_64(table) % shards as u64) as usize;
+    Shard { index: 0, count: settings.shards(), place }
+}
+
+fn first_run(
+    Context { settings, control, runtime, database, .. }: &Context,
+    inputs: &Inputs,
+) -> Result<FirstRun, Failure> {
+    loop {
+        if let Some(first) =
+            runtime.block_on(database.first_run(&settings.environment, control.accepted().environment))?
+        {
+            return Ok(first);
+        }
+        let rules = settings.dimensions.with_rows(&runtime.block_on(database.dimension_rules())?).rules;
+        let tables = rules.into_keys().chain([Rule::for_unreadable().target]).collect();
+        let first = FirstRun { tables, offsets: first_offsets(settings, NAME, &inputs.topics)? };
+        runtime.block_on(database.claim(&settings.environment, &first))?;
+    }
 }
 
 pub fn run(settings: &Settings, control: &Control, runtime: &Handle) -> Result<Ending, Failure> {
@@ -59,18 +89,14 @@ pub fn run(settings: &Settings, control: &Control, runtime: &Handle) -> Result<E
     let applier = Applier::new(settings);
     let (cluster, topics_read) = (Cluster::connect(settings)?, runtime.block_on(database.topics_read())?);
     let inputs = cluster.inputs(&settings.changes.topics, |topic| topics_read.iter().any(|read| read == topic))?;
-    let first = if topics_read.is_empty() {
-        first_offsets(settings, "dimensions", &inputs.topics)?
-    } else {
-        Progress::default()
-    };
     let context = Context { settings, control, runtime, database, applier };
     Roster {
         context: &context,
         cluster,
+        first: first_run(&context, &inputs)?,
         inputs,
         rows: None,
-        first,
+        refused: Vec::new(),
         rules: BTreeMap::new(),
         readers: Vec::new(),
         troubled: BTreeMap::new(),
@@ -84,6 +110,7 @@ impl Roster<'_> {
         let (mut rules_due, mut survey_due) = (Instant::now(), Instant::now() + SURVEY_INTERVAL);
         loop {
             if Instant::now() >= rules_due {
+                control.beat();
                 self.follow_rules()?;
                 self.enlist()?;
                 self.report_health();
@@ -123,7 +150,7 @@ impl Roster<'_> {
 
     /// Takes tables whose rule has changed out of their readers.
     fn follow_rules(&mut self) -> Result<(), Failure> {
-        let Context { database, settings, .. } = self.context;
+        let Context { database, settings, control, .. } = self.context;
         let rows = self.wait(database.dimension_rules())?;
         if self.rows.as_ref() == Some(&rows) {
             return Ok(());
@@ -132,7 +159,7 @@ impl Roster<'_> {
         let book = settings.dimensions.with_rows(&rows);
         let unreadable = Rule::for_unreadable();
         let rules = book.rules.into_iter().chain([(unreadable.target.clone(), unreadable)]);
-        let rules: BTreeMap<String, Arc<Rule>> = rules.map(|(table, rule)| (table, Arc::new(rule))).collect();
+        let mut rules: BTreeMap<String, Arc<Rule>> = rules.map(|(table, rule)| (table, Arc::new(rule))).collect();
         for (table, _) in self.rules.iter().filter(|(table, rule)| rules.get(*table) != Some(rule)) {
             tracing::info!(table, "a rule has been changed or removed");
             self.readers.iter_mut().for_each(|reader| reader.remove(table));
@@ -150,6 +177,13 @@ impl Roster<'_> {
         }
         let named: Vec<&str> = rules.keys().chain(broken.iter().map(|(table, _)| table)).map(String::as_str).collect();
         self.wait(database.stop_all_but(&named))?;
+        let is_own = |table: &str| control.shard.owns(table.as_bytes());
+        self.refused = broken
+            .into_iter()
+            .filter(|(table, _)| is_own(table))
+            .map(|(table, cause)| (table, cause.clone()))
+            .collect();
+        rules.retain(|table, _| is_own(table));
         (self.rules, self.rows) = (rules, Some(rows));
         Ok(())
     }
@@ -160,7 +194,9 @@ impl Roster<'_> {
 
     /// Gives a reader to each table that has none and is not resting after a failure.
     fn enlist(&mut self) -> Result<(), Failure> {
-        let is_rested = |table: &str| self.troubled.get(table).is_none_or(|trouble| trouble.retry_at <= Instant::now());
+        let is_rested = |table: &str| {
+            self.troubled.get(table).is_none_or(|trouble| trouble.retry_at.is_some_and(|at| at <= Instant::now()))
+        };
         let rules: Vec<Arc<Rule>> = self
             .rules
             .values()
@@ -172,9 +208,11 @@ impl Roster<'_> {
         }
         self.cluster.measure(&mut self.inputs)?;
         let Context { database, control, .. } = self.context;
-        let first = std::mem::take(&mut self.first);
-        let resumed =
-            rules.iter().map(|rule| database.resume(rule.clone(), &first, &self.inputs.topics, control.accepted()));
+        let (FirstRun { tables, offsets }, earliest) = (&self.first, Progress::default());
+        let first = |rule: &Rule| if tables.contains(&rule.target) { offsets } else { &earliest };
+        let resumed = rules
+            .iter()
+            .map(|rule| database.resume(rule.clone(), first(rule), &self.inputs.topics, control.accepted()));
         let mut targets = Vec::new();
         for (rule, resumed) in rules.iter().zip(self.wait(futures_util::future::join_all(resumed))) {
             match resumed {
@@ -182,6 +220,7 @@ impl Roster<'_> {
                 Err(failure) => self.note_failure(&rule.target, failure)?,
             }
         }
+        self.first.tables.retain(|table| targets.iter().all(|target| target.rule.target != *table));
         if !targets.is_empty() && self.readers.len() + 2 > MAX_READERS {
             self.settle(true)?;
             targets
@@ -214,9 +253,10 @@ impl Roster<'_> {
     /// Collects the writes that are over or, with `wait`, all of them.
     fn settle(&mut self, wait: bool) -> Result<(), Failure> {
         let is_alone = self.readers.len() == 1 && self.troubled.is_empty();
-        let mut failed = Vec::new();
+        let (mut failed, mut flooded) = (Vec::new(), Vec::new());
         for reader in self.readers.iter_mut().filter(|reader| reader.is_writing()) {
             failed.extend(reader.finish_writing(wait));
+            flooded.append(&mut reader.flooded);
             if reader.is_writing() {
                 continue;
             }
@@ -228,6 +268,10 @@ impl Roster<'_> {
             }
         }
         self.readers.retain(|reader| !reader.targets().is_empty());
+        for (table, failure) in flooded {
+            self.note_failure(&table, failure)?;
+            self.troubled.entry(table).and_modify(|trouble| trouble.retry_at = None);
+        }
         failed.into_iter().try_for_each(|(table, failure)| self.note_failure(&table, failure))
     }
 
@@ -244,12 +288,29 @@ impl Roster<'_> {
             Status::Broken => tracing::error!(table, cause, "a table has stopped"),
         }
         let mut backoff = before.map(|before| before.backoff).unwrap_or_default();
-        let retry_at = Instant::now() + backoff.next_pause();
+        let retry_at = Some(Instant::now() + backoff.next_pause());
         self.troubled.insert(table.into(), Trouble { failure, backoff, retry_at });
         Ok(())
     }
 
     fn report_health(&self) {
+        let trouble = |table: &str| self.troubled.get(table).map(|trouble| trouble.failure.clone());
+        let shown = self.rules.iter().filter(|(table, rule)| !rule.is_for_unreadable() || trouble(table).is_some());
+        let refused =
+            self.refused.iter().map(|(table, cause)| Output::new(table, Some(Failure::NeedsPerson(cause.clone()))));
+        self.context.control.observe(Observation {
+            lags: self
+                .readers
+                .iter()
+                .map(Reader::lags)
+                .max_by_key(|lags| lags.iter().map(|lag| lag.records).sum::<i64>())
+                .unwrap_or_default(),
+            gauges: Gauges {
+                watermark: self.readers.iter().filter_map(Reader::source_time).min(),
+                ..Gauges::default()
+            },
+            outputs: shown.map(|(table, _)| Output::new(table, trouble(table))).chain(refused).collect(),
+        });
         match self.troubled.first_key_value() {
             Some((table, trouble)) => self.context.control.waiting(&format!("{table}: {}", trouble.failure)),
             None => self.context.control.ready(),

@@ -1,6 +1,7 @@
 //! Reads the change topics for a group of tables that are at about the same place, and writes their batches side by
 //! side. The next batch is read while the last is written, and grows for as long as there is a backlog.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,14 +9,19 @@ use rdkafka::consumer::CommitMode;
 use tokio::task::JoinSet;
 
 use super::Context;
-use crate::counts::Counts;
+use crate::admin::status::{Lag, Letter};
+use crate::counts::{Counter, Counts};
+use crate::dimensions::Rule;
+use crate::dimensions::batch::Batch;
 use crate::dimensions::intake::Intake;
 use crate::dimensions::state::State;
+use crate::fail_point::{self, Point};
 use crate::failure::Failure;
 use crate::kafka::Source;
 use crate::merge::Stamp;
 use crate::postgres::{Reached, Target};
 use crate::progress::{InputTopic, lanes};
+use crate::tolerance::Tolerance;
 
 /// How many records to read between looks at the clock.
 const STRIDE: usize = 2048;
@@ -35,6 +41,10 @@ pub struct Reader<'a> {
     /// The offsets of the last batch that was cut.
     cut: Option<Vec<i64>>,
     cut_at: Instant,
+    committed: Vec<i64>,
+    tolerances: BTreeMap<String, Tolerance>,
+    /// Tables that have left because they refuse nearly every change.
+    pub flooded: Vec<(String, Failure)>,
     /// Whether a batch has been committed that held the end of the backlog, and whether the last one left nothing unread.
     pub has_written_backlog: bool,
     pub is_live: bool,
@@ -48,7 +58,7 @@ struct Writing {
     is_caught_up: bool,
 }
 
-type Written = (String, Result<(State, Counts), Failure>);
+type Written = (String, Result<(State, Counts, Vec<Letter>), Failure>);
 
 impl<'a> Reader<'a> {
     pub fn open(context: &'a Context<'a>, inputs: &[InputTopic], targets: Vec<Target>) -> Result<Self, Failure> {
@@ -57,7 +67,12 @@ impl<'a> Reader<'a> {
         let offsets: Vec<i64> = (0..lanes(inputs).count()).map(earliest).collect();
         let settings = context.settings;
         Ok(Self {
-            source: Source::open(&settings.kafka, &settings.task_name("dimensions"), inputs, &offsets)?,
+            source: Source::open(
+                &settings.kafka,
+                &context.control.shard.name(&settings.task_name(super::NAME)),
+                inputs,
+                &offsets,
+            )?,
             intake: Intake::new(feeds, settings.time_zone.clone()),
             times: vec![None; offsets.len()],
             inputs: inputs.to_vec(),
@@ -66,6 +81,9 @@ impl<'a> Reader<'a> {
             writing: None,
             cut: None,
             cut_at: Instant::now(),
+            committed: offsets,
+            tolerances: BTreeMap::new(),
+            flooded: Vec::new(),
             has_written_backlog: false,
             is_live: false,
         })
@@ -122,10 +140,14 @@ impl<'a> Reader<'a> {
     }
 
     /// The source time before which no partition has anything more to tell.
-    fn source_time(&self) -> Option<i64> {
+    pub fn source_time(&self) -> Option<i64> {
         let behind =
             (0..self.times.len()).filter(|&lane| !self.source.is_drained(lane)).map(|lane| self.times[lane]).min();
         behind.unwrap_or_else(|| self.times.iter().copied().max().flatten())
+    }
+
+    pub fn lags(&self) -> Vec<Lag> {
+        self.source.lags(&self.committed)
     }
 
     pub fn start_writing(&mut self) {
@@ -145,7 +167,9 @@ impl<'a> Reader<'a> {
             let (database, applier, reached) = (database.clone(), applier.clone(), reached.clone());
             let write = async move {
                 let state = database.commit(&applier, &target, &mut batch, &reached).await;
-                vec![(target.rule.target.clone(), state.map(|state| (state, batch.counts)))]
+                fail_point::reach(Point::TableCommitted);
+                let letters = latest_letters(&target.rule.target, &batch);
+                vec![(target.rule.target.clone(), state.map(|state| (state, batch.counts, letters)))]
             };
             tasks.spawn_on(waking(write), runtime);
         }
@@ -158,7 +182,9 @@ impl<'a> Reader<'a> {
                 .unwrap_or_else(|failure| vec![Err(failure); idle.len()]);
             idle.iter()
                 .zip(states)
-                .map(|(target, state)| (target.rule.target.clone(), state.map(|state| (state, Counts::default()))))
+                .map(|(target, state)| {
+                    (target.rule.target.clone(), state.map(|state| (state, Counts::default(), Vec::new())))
+                })
                 .collect()
         };
         tasks.spawn_on(waking(pass), runtime);
@@ -173,18 +199,29 @@ impl<'a> Reader<'a> {
         while let Some(task) =
             if wait { runtime.block_on(writing.tasks.join_next()) } else { writing.tasks.try_join_next() }
         {
+            self.context.control.beat();
             writing.written.extend(task.unwrap_or_else(|panic| std::panic::resume_unwind(panic.into_panic())));
         }
         let Some(mut writing) = self.writing.take_if(|writing| writing.tasks.is_empty()) else { return Vec::new() };
-        let mut failed = Vec::new();
+        let (mut failed, mut letters) = (Vec::new(), Vec::new());
         for (table, outcome) in writing.written {
             match outcome {
-                Ok((state, counts)) => {
+                Ok((state, counts, latest)) => {
                     self.targets
                         .iter_mut()
                         .filter(|target| target.rule.target == table)
                         .for_each(|target| target.state = state.clone());
+                    let judged = counts.total(Counter::Written) + counts.total(Counter::DeadLetters);
+                    let tolerance = self.tolerances.entry(table.clone()).or_default();
+                    // What is unreadable is all that this table ever gets.
+                    if table != Rule::for_unreadable().target
+                        && let Err(failure) = tolerance.note(judged, &counts, self.context.settings)
+                    {
+                        self.remove(&table);
+                        self.flooded.push((table, failure));
+                    }
                     writing.counts.absorb(counts);
+                    letters.extend(latest);
                 }
                 Err(failure) => {
                     self.remove(&table);
@@ -192,7 +229,8 @@ impl<'a> Reader<'a> {
                 }
             }
         }
-        self.context.control.publish(writing.counts);
+        self.context.control.committed(writing.counts, letters, self.cut_at.elapsed());
+        self.cut.iter().for_each(|cut| self.committed.clone_from(cut));
         self.has_written_backlog |= writing.has_read_backlog;
         self.is_live = writing.is_caught_up;
         failed
@@ -206,6 +244,14 @@ impl<'a> Reader<'a> {
     pub fn serve_events(&self) {
         self.source.serve_events();
     }
+}
+
+fn latest_letters(table: &str, batch: &Batch) -> Vec<Letter> {
+    let latest = batch.letters[batch.letters.len().saturating_sub(Letter::KEPT)..].iter().map(|letter| {
+        let source = format!("{}:{}:{}", letter.place.name, letter.place.partition.unwrap_or(0), letter.offset);
+        Letter::new([table, letter.refusal.reason.code()], source, &letter.refusal.message, letter.original.as_deref())
+    });
+    latest.collect()
 }
 
 /// Unparks the calling thread once the work's result can be collected.

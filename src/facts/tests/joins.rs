@@ -77,7 +77,7 @@ fn silence_lets_finished_orders_out_once_and_expires_nothing() {
     shop.insert(1, "order_info", order(2));
     shop.insert(1, "order_detail_coupon", coupon(11));
     shop.fall_silent();
-    assert_eq!(shop.take(SHOWN), ["too_late dwd_trade_order_detail", "21 7 null"]);
+    assert_eq!(shop.take(SHOWN), ["21 7 null", "too_late dwd_trade_order_detail"]);
     shop.restart();
     shop.finish();
     assert_eq!(shop.take(SHOWN), NOTHING);

@@ -88,7 +88,7 @@ fn old_versions_are_forgotten_and_a_fact_that_needs_one_is_refused() {
     assert!(shop.driver.state.iter().any(|(key, value)| key.starts_with(b"lookup/") && value.len() < 200));
     [50, 99].into_iter().for_each(|second| comment(&mut shop, second, "1201"));
     shop.finish();
-    assert_eq!(shop.take("appraise_name"), ["too_late dwd_interaction_comment_info", "name 99"]);
+    assert_eq!(shop.take("appraise_name"), ["name 99", "too_late dwd_interaction_comment_info"]);
 }
 
 #[test]

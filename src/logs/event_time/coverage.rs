@@ -56,6 +56,8 @@ pub struct Coverage {
     is_unchecked: bool,
     /// The first day whose visitors are all still known. Keeping more days does not bring back earlier ones.
     first_day: Option<i32>,
+    /// Windows that start by this time may have parts from the shards of an earlier layout.
+    parted_until: Option<i64>,
     #[serde(skip)]
     sample: Vec<i64>,
     #[serde(skip)]
@@ -87,6 +89,24 @@ impl Coverage {
         }
     }
 
+    /// Takes on all that another shard withholds. `reached` is that shard's watermark, if there were several shards.
+    pub fn absorb(&mut self, other: &Self, reached: Option<i64>) {
+        *self = Self {
+            definition: other.definition.clone(),
+            bounces_after: self.bounces_after.max(other.bounces_after),
+            windows_after: self.windows_after.max(other.windows_after),
+            is_unchecked: self.is_unchecked || other.is_unchecked,
+            first_day: self.first_day.max(other.first_day),
+            parted_until: self.parted_until.max(other.parted_until).max(reached),
+            sample: Vec::new(),
+            is_unsaved: true,
+        };
+    }
+
+    pub fn parted_until(&self) -> Option<i64> {
+        self.parted_until
+    }
+
     pub fn forget_days_before(&mut self, day: i32) {
         if Some(day) > self.first_day {
             (self.first_day, self.is_unsaved) = (Some(day), true);
@@ -112,7 +132,7 @@ impl Coverage {
     }
 
     pub fn restore(&mut self, value: Option<&[u8]>) -> Result<(), UnreadableState> {
-        *self = value.and_then(|value| serde_json::from_slice(value).ok()).ok_or(UnreadableState)?;
+        *self = value.map_or(Ok(Self::default()), serde_json::from_slice).map_err(|_| UnreadableState)?;
         Ok(())
     }
 }

@@ -18,6 +18,8 @@ pub enum Kind {
     Page,
     /// No page view. It is held only while its time is in doubt.
     Other,
+    /// An entry that a shard further on in time had summed, but not decided, when the state was dealt out anew.
+    Summed,
 }
 
 /// Orders events by time, then kind, then arrival.
@@ -36,7 +38,8 @@ impl Turn {
         match self.rank >> KIND_SHIFT {
             0 => Kind::Entry,
             1 => Kind::Page,
-            _ => Kind::Other,
+            2 => Kind::Other,
+            _ => Kind::Summed,
         }
     }
 

@@ -3,6 +3,7 @@
 //! topic. All that waits is saved with each commit.
 
 mod coverage;
+mod dealing;
 mod event;
 mod guard;
 mod journal;
@@ -21,15 +22,18 @@ use guard::{Guard, Timing};
 use pages::Pages;
 use results::Results;
 pub use settings::Settings;
+use visitors::Visitors;
+use windows::Windows;
 
 use super::Logs;
+use super::devices::{SharedDevices, VISIT_DAYS};
 use super::layout::{Layout, Spans};
-use super::time::Calendar;
 use crate::config::{self, Fault};
 use crate::counts::Counter;
 use crate::outbox::{Held, Outbox};
 use crate::pipeline::{Pipeline, Put, Tick, UnreadableState};
 use crate::record::{Origin, Record};
+use crate::shard::Shard;
 use crate::watermark::{self, Policy, Reading, Watermark};
 
 /// The first bytes of its state keys. While it is off they are left as they are.
@@ -59,12 +63,20 @@ pub struct EventTime {
 }
 
 impl EventTime {
-    pub fn new(all: &config::Settings, outputs: &[String], layout: &mut Layout) -> Result<Option<Self>, Fault> {
+    pub fn new(
+        all: &config::Settings,
+        outputs: &[String],
+        layout: &mut Layout,
+        (shard, devices): (Shard, &SharedDevices),
+    ) -> Result<Option<Self>, Fault> {
         let settings = &all.logs.event_time;
         let Some(late_topic) = outputs.iter().position(|topic| settings.enabled && *topic == *settings.late_topic)
         else {
             return Ok(None);
         };
+        if settings.visitors.days.get() >= VISIT_DAYS {
+            return Err(Fault::new("visitors.days", format!("at most {} days are kept", VISIT_DAYS - 1)));
+        }
         let (pages, windows) = (Pages::new(&all.logs, layout)?, &settings.windows);
         let paths: Vec<&str> = windows.group_by.iter().map(|path| &*path.0).collect();
         let duration = windows.duration.as_ref().map(|path| &path.0);
@@ -75,7 +87,12 @@ impl EventTime {
                 runs_on: settings.run_on_when_idle,
             }),
             guard: Guard::new(settings),
-            results: Results::new(settings, outputs, Calendar::new(all.time_zone.clone()), &pages.others()),
+            results: Results::new(
+                all,
+                outputs,
+                Visitors::new(devices.clone()),
+                Windows::new(windows, shard, &pages.others()),
+            ),
             pages,
             late_topic,
             definition: serde_json::json!([windows.enabled, windows.size.millis(), paths, duration]).to_string(),
@@ -168,12 +185,23 @@ impl EventTime {
         self.results.advance(self.watermark.get(), outbox);
     }
 
-    pub fn save(&mut self, put: &mut Put) {
+    /// Roughly the memory of the logs that wait.
+    pub fn bytes(&self) -> usize {
+        self.results.timeline.weight()
+    }
+
+    /// The first day that has visitors.
+    pub fn first_day(&self) -> Option<i32> {
+        self.results.visitors.first_day()
+    }
+
+    /// Says whether a day of visitors has been let go.
+    pub fn save(&mut self, put: &mut Put) -> bool {
         self.watermark.save(put);
         self.results.coverage.save(put);
         self.results.timeline.save(put);
-        self.results.visitors.save(put);
         self.results.windows.save(put);
+        self.results.visitors.save(put)
     }
 
     pub fn restore(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), UnreadableState> {

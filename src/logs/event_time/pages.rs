@@ -1,7 +1,7 @@
 //! Reads what event time needs of a page view from the fields that the split has found.
 
 use super::event::{Kind, MAX_GROUP_BYTES, Parts};
-use super::windows::{BOUNDS, MEASURES};
+use super::windows::{BOUNDS, MEASURES, PART};
 use super::{Seen, Settings};
 use crate::config::Fault;
 use crate::counts::{Counter, Counts};
@@ -38,7 +38,7 @@ impl Pages {
             Fault::new("previous_page", "without the preset, terrace must be told how to know an entry")
                 .remedy("name the field that is absent or empty on the first page of a visit")
         })?;
-        let mut columns: Vec<&str> = BOUNDS.into_iter().chain(MEASURES).collect();
+        let mut columns: Vec<&str> = BOUNDS.into_iter().chain(MEASURES).chain(PART).collect();
         let mut group_by = Vec::new();
         for path in windows.group_by.iter() {
             if columns.contains(&path.name()) {

@@ -6,6 +6,7 @@ use super::timeline::Timeline;
 use super::visitors::Visitors;
 use super::windows::{Sums, Windows};
 use super::{Settings, write};
+use crate::config;
 use crate::counts::Counter;
 use crate::logs::time::{Calendar, PLAUSIBLE};
 use crate::outbox::Outbox;
@@ -27,20 +28,20 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn new(settings: &Settings, outputs: &[String], calendar: Calendar, others: &[u8]) -> Self {
-        let Settings { visitors, bounces, windows, .. } = settings;
+    pub fn new(all: &config::Settings, outputs: &[String], visitors_known: Visitors, windows_open: Windows) -> Self {
+        let Settings { visitors, bounces, windows, .. } = &all.logs.event_time;
         let topic = |is_on: bool, name: &str| outputs.iter().position(|topic| is_on && topic == name);
         Self {
             timeline: Timeline::default(),
-            visitors: Visitors::default(),
-            windows: Windows::new(windows.size.millis(), windows.max_groups.get() as usize, others),
+            visitors: visitors_known,
+            windows: windows_open,
             coverage: Coverage::default(),
             visitor_topic: topic(visitors.enabled, &visitors.topic),
             bounce_topic: topic(bounces.enabled, &bounces.topic),
             window_topic: topic(windows.enabled, &windows.topic),
             timeout: bounces.timeout.millis(),
             days: visitors.days.get().try_into().unwrap_or(i32::MAX),
-            calendar,
+            calendar: Calendar::new(all.time_zone.clone()),
             reached: i64::MIN,
         }
     }
@@ -100,6 +101,7 @@ impl Results {
                 self.sum(turn.time, parts.group, page, outbox);
             }
             Kind::Other => {}
+            Kind::Summed => return self.timeline.leave_undecided(turn, event),
         }
         self.timeline.let_go(event);
     }
@@ -136,7 +138,7 @@ impl Results {
     #[inline]
     fn close_windows(&mut self, done: i64, outbox: &mut Outbox) {
         let until = self.timeline.first_undecided().unwrap_or(done.saturating_add(1));
-        self.windows.close(until, |window, key, row| match self.window_topic {
+        self.windows.close(until, self.coverage.parted_until(), |window, key, row| match self.window_topic {
             Some(topic) if self.coverage.has_window_from(window.start) => write(topic, key, row, outbox),
             _ => outbox.counts.one(Counter::EventTime, "window_rows_withheld"),
         });

@@ -117,6 +117,12 @@ impl Timeline {
         self.journal.save(bytes, put);
     }
 
+    /// Every event, with the kind that it must have to wait for a watermark that may be further back.
+    pub fn into_events(self) -> impl Iterator<Item = (i64, Kind, Event)> {
+        let undecided = self.undecided.into_iter().map(|(turn, event)| (turn.time, Kind::Summed, event));
+        undecided.chain(self.waiting.into_iter().map(|(turn, event)| (turn.time, turn.kind(), event)))
+    }
+
     /// Sorts the restored events by the watermark that was saved with them. Returns those whose time is in doubt.
     pub fn open(&mut self, watermark: i64) -> Vec<Turn> {
         let (mut events, mut doubted) = (self.journal.open(), Vec::new());

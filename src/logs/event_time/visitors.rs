@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::event::take;
-use crate::logs::devices::{Devices, MAX_DEVICE_BYTES};
+use crate::logs::devices::{Known, MAX_DEVICE_BYTES, SharedDevices, VISIT_DAYS};
 use crate::pipeline::{Put, UnreadableState};
 
 /// A key is this byte, the day and a list's number. The value is device ids, each after its length in two bytes.
@@ -11,8 +11,8 @@ pub const TAG: u8 = b'v';
 /// A list is written again with each addition until it is this long, so that quiet hours do not leave a key a commit.
 const LIST_BYTES: usize = 2048;
 
-#[derive(Default)]
 pub struct Visitors {
+    devices: SharedDevices,
     days: BTreeMap<i32, Day>,
     /// Days that were let go since the last save, and how many lists each has stored.
     expired: Vec<(i32, u32)>,
@@ -20,7 +20,6 @@ pub struct Visitors {
 
 #[derive(Default)]
 struct Day {
-    devices: Devices<0>,
     /// How many lists have been stored.
     stored: u32,
     /// The lists that have changed, then the one that is still growing. The first has the number `first`.
@@ -33,14 +32,38 @@ fn key(day: i32, list: u32) -> Vec<u8> {
     [&[TAG][..], &day.to_be_bytes(), &list.to_be_bytes()].concat()
 }
 
+/// The days on which a device was a visitor.
+pub fn visits(known: Known) -> impl Iterator<Item = i32> {
+    let agos = (0..VISIT_DAYS).filter(move |ago| known.visits >> ago & 1 == 1);
+    agos.filter_map(move |ago| Some(known.last_visit? - ago as i32))
+}
+
 impl Visitors {
+    pub fn new(devices: SharedDevices) -> Self {
+        Self { devices, days: BTreeMap::new(), expired: Vec::new() }
+    }
+
+    /// Says whether the visit was not known yet.
+    fn mark(&self, day: i32, device: &[u8]) -> bool {
+        let mut devices = self.devices.borrow_mut();
+        let entry = devices.entry(device);
+        let known = devices.get(entry);
+        let last = known.last_visit.unwrap_or(day);
+        let (latest, ago) = (last.max(day), last.max(day).abs_diff(day));
+        let visits = known.visits.unbounded_shl(latest.abs_diff(last));
+        let is_new = ago < VISIT_DAYS && visits >> ago & 1 == 0;
+        if is_new {
+            devices.set(entry, Known { last_visit: Some(latest), visits: visits | 1 << ago, ..known });
+        }
+        is_new
+    }
+
     /// Says whether this is the device's first visit of the day.
     pub fn admit(&mut self, day: i32, device: &[u8]) -> bool {
-        let day = self.days.entry(day).or_default();
-        if day.devices.find(device).is_some() {
+        if !self.mark(day, device) {
             return false;
         }
-        day.devices.add(device);
+        let day = self.days.entry(day).or_default();
         let mut list = day.lists.pop_if(|list| list.len() < LIST_BYTES).unwrap_or_default();
         list.extend_from_slice(&(device.len() as u16).to_be_bytes());
         list.extend_from_slice(device);
@@ -55,7 +78,13 @@ impl Visitors {
         }
     }
 
-    pub fn save(&mut self, put: &mut Put) {
+    pub fn first_day(&self) -> Option<i32> {
+        self.days.keys().next().copied()
+    }
+
+    /// Says whether a day has been let go.
+    pub fn save(&mut self, put: &mut Put) -> bool {
+        let has_expired = !self.expired.is_empty();
         for (day, lists) in self.expired.drain(..) {
             (0..lists).for_each(|list| put(&key(day, list), None));
         }
@@ -65,6 +94,7 @@ impl Visitors {
             day.lists = Vec::from_iter(day.lists.pop_if(|list| list.len() < LIST_BYTES));
             (day.first, day.is_unsaved) = (day.stored - day.lists.len() as u32, false);
         }
+        has_expired
     }
 
     pub fn restore(&mut self, mut key: &[u8], value: Option<&[u8]>) -> Result<(), UnreadableState> {
@@ -80,8 +110,7 @@ impl Visitors {
         while !ids.is_empty() {
             let length = take(&mut ids).map(u16::from_be_bytes).map(usize::from);
             let id = length.filter(|length| *length <= MAX_DEVICE_BYTES).and_then(|length| ids.split_off(..length));
-            let id = id.ok_or(UnreadableState)?;
-            day.devices.find(id).unwrap_or_else(|| day.devices.add(id));
+            self.mark(number, id.ok_or(UnreadableState)?);
         }
         Ok(())
     }

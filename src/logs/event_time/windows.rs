@@ -6,11 +6,14 @@ use std::ops::Range;
 use hashbrown::HashMap;
 
 use super::event::take;
+use super::settings;
 use crate::pipeline::{Put, UnreadableState};
+use crate::shard::Shard;
 
 /// A key is this byte, the window's end and start, and the group. The value is the five sums.
 pub const TAG: u8 = b's';
 pub const BOUNDS: [&str; 2] = ["window_start", "window_end"];
+pub const PART: [&str; 2] = ["shard", "shards"];
 pub const MEASURES: [&str; 5] = ["pv_ct", "sv_ct", "uv_ct", "uj_ct", "dur_sum"];
 
 #[derive(Clone, Copy, Default)]
@@ -25,6 +28,7 @@ pub struct Sums {
 pub struct Windows {
     size: i64,
     max_groups: usize,
+    shard: Shard,
     /// The group of all that have no row of their own.
     others: Box<[u8]>,
     /// By end and start.
@@ -52,20 +56,33 @@ fn key((end, start): (i64, i64), group: &[u8]) -> Vec<u8> {
 }
 
 impl Windows {
-    pub fn new(size: i64, max_groups: usize, others: &[u8]) -> Self {
-        Self { size, max_groups, others: others.into(), open: BTreeMap::new(), closed: Vec::new() }
+    pub fn new(settings: &settings::Windows, shard: Shard, others: &[u8]) -> Self {
+        let (size, max_groups) = (settings.size.millis(), settings.max_groups.get() as usize);
+        Self { size, max_groups, shard, others: others.into(), open: BTreeMap::new(), closed: Vec::new() }
     }
 
     /// Says whether the group has a row of its own.
     #[inline]
     pub fn add(&mut self, time: i64, group: &[u8], sums: Sums) -> bool {
         let start = time - time.rem_euclid(self.size);
-        let Window { rows, unsaved } = self.open.entry((start.saturating_add(self.size), start)).or_default();
+        let amounts = [sums.pages, sums.entries, sums.visitors, sums.bounces, sums.duration];
+        self.add_to((start.saturating_add(self.size), start), group, amounts)
+    }
+
+    /// Takes over another shard's part of each open window.
+    pub fn absorb(&mut self, other: Self) {
+        for (bounds, window) in other.open {
+            window.rows.into_iter().for_each(|(group, row)| _ = self.add_to(bounds, &group, row.sums));
+        }
+    }
+
+    #[inline]
+    fn add_to(&mut self, bounds: (i64, i64), group: &[u8], amounts: [i64; 5]) -> bool {
+        let Window { rows, unsaved } = self.open.entry(bounds).or_default();
         let has_room = rows.len() < self.max_groups || rows.contains_key(group);
         let is_own = *group == *self.others || has_room && !group.is_empty();
         let group = if is_own { group } else { &self.others };
         let row = rows.entry_ref(group).or_default();
-        let amounts = [sums.pages, sums.entries, sums.visitors, sums.bounces, sums.duration];
         row.sums.iter_mut().zip(amounts).for_each(|(sum, amount)| *sum = sum.saturating_add(amount));
         if !std::mem::replace(&mut row.is_unsaved, true) {
             unsaved.push(group.into());
@@ -73,9 +90,10 @@ impl Windows {
         is_own
     }
 
-    /// Closes the windows that end by `time`, and hands over each row: its window, its key and its JSON.
+    /// Closes the windows that end by `time`, and hands over each row: its window, its key and its JSON. Those that
+    /// start by `parted_until` have parts from earlier shards.
     #[inline]
-    pub fn close(&mut self, time: i64, mut write: impl FnMut(Range<i64>, &[u8], &[u8])) {
+    pub fn close(&mut self, time: i64, parted_until: Option<i64>, mut write: impl FnMut(Range<i64>, &[u8], &[u8])) {
         while let Some(window) = self.open.first_entry().filter(|window| window.key().0 <= time) {
             let ((end, start), window) = window.remove_entry();
             let mut rows = Vec::from_iter(window.rows);
@@ -87,6 +105,9 @@ impl Windows {
                     push_numbers(json, BOUNDS, [start, end]);
                     json.extend_from_slice(&group);
                     push_numbers(json, MEASURES, row.sums);
+                    if self.shard.count > 1 || Some(start) <= parted_until {
+                        push_numbers(json, PART, [self.shard.index as i64, self.shard.count as i64]);
+                    }
                 });
                 write(start..end, &name, &json);
                 self.closed.extend(row.is_stored.then(|| key((end, start), &group)));

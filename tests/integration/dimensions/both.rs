@@ -69,7 +69,12 @@ impl Both {
             settings(&format!("dimensions.preset = false\n[dimensions.tables.{table}]\nsource = 't'\n{rule}"));
         let rule: Arc<Rule> = settings.dimensions.rules().unwrap().remove(&table).unwrap().into();
         let (applier, held) = (Applier::new(&settings), 0..i64::MAX);
-        let inputs = vec![InputTopic { name: "in".into(), id: "id".into(), held: vec![held] }];
+        let inputs = vec![InputTopic {
+            name: "in".into(),
+            id: "id".into(),
+            held: vec![held],
+            shard: terrace::shard::Shard::WHOLE,
+        }];
         let counts = self.runtime.block_on(async {
             let mut sqlite = Sqlite::create(&self.site.path(&table)).await.unwrap();
             let (mut state, mut offset, mut counts) = (State::default(), 0, Batch::new(&rule).counts);

@@ -1,0 +1,60 @@
+//! What the verbs need to know of a site: its rules, from the config and the database, and its topics.
+
+use std::collections::BTreeMap;
+
+use crate::config::{Settings, TopicName};
+use crate::error::Error;
+use crate::facts::Facts;
+use crate::kafka::Cluster;
+use crate::postgres::Database;
+use crate::progress::InputTopic;
+use crate::{dimensions, facts, suggest};
+
+/// The rules that the daemon would run under these settings.
+#[derive(Default)]
+pub struct Site {
+    pub database: Option<Database>,
+    pub dimension_rows: Vec<dimensions::RuleRow>,
+    pub fact_rows: Vec<facts::RuleRow>,
+}
+
+impl Site {
+    /// Reads the database, if there is one and it is wanted.
+    pub async fn read(settings: &Settings, is_offline: bool) -> Result<Self, Error> {
+        if is_offline || settings.postgres.url.is_none() {
+            return Ok(Self::default());
+        }
+        let database = Database::open(&settings.postgres).await?;
+        let (dimension_rows, fact_rows) = (database.dimension_rules().await?, database.fact_rules().await?);
+        Ok(Self { database: Some(database), dimension_rows, fact_rows })
+    }
+
+    /// With no state and no fills.
+    pub fn facts(&self, settings: &Settings) -> Result<Facts, Error> {
+        Ok(Facts::with(settings, &self.fact_rows, Default::default()).map_err(|fault| fault.under("facts"))?)
+    }
+
+    pub fn dimensions(&self, settings: &Settings) -> BTreeMap<String, dimensions::Rule> {
+        settings.dimensions.with_rows(&self.dimension_rows).rules
+    }
+}
+
+/// The topic of this name or, failing that, the one that terrace writes under its prefix.
+pub fn topic(settings: &Settings, cluster: &Cluster, name: &str) -> Result<InputTopic, Error> {
+    TopicName::try_from(name.to_owned()).map_err(Error::Usage)?;
+    let found = match cluster.topic(name)? {
+        None if !settings.output.prefix.is_empty() => cluster.topic(&settings.prefixed(name))?,
+        found => found,
+    };
+    found.ok_or_else(|| {
+        let written = settings.written_topics();
+        let inputs = settings.logs.topics.iter().chain(&*settings.changes.topics).filter_map(|input| input.name());
+        let known = written.iter().map(|(_, topic)| &**topic).chain(inputs).filter(|known| *known != name);
+        Error::NoInput(format!("there is no topic {name}{}", hint(name, known)))
+    })
+}
+
+/// The end of a message about a name that is not known.
+pub fn hint<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    suggest::nearest(typed, known).map(|name| format!("; did you mean {name:?}?")).unwrap_or_default()
+}

@@ -1,0 +1,46 @@
+//! Times as people type and read them, in the configured zone.
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+
+use crate::config::Period;
+
+/// A time on the command line.
+#[derive(Clone, Copy, Debug)]
+pub enum When {
+    Instant(Timestamp),
+    Wall(DateTime),
+}
+
+impl std::str::FromStr for When {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let ago = || Timestamp::now().checked_sub(Period::try_from(text.to_owned()).ok()?.0).ok();
+        let instant = text.parse().ok().or_else(ago).map(Self::Instant);
+        instant.or_else(|| text.parse().ok().map(Self::Wall)).ok_or_else(|| {
+            "write a time such as \"2024-06-15\", \"2024-06-15 08:30\" or \"2024-06-15 00:30Z\", or how long ago, as in \"2h\"".into()
+        })
+    }
+}
+
+impl When {
+    /// In epoch milliseconds.
+    pub fn millis(self, zone: &TimeZone) -> i64 {
+        match self {
+            Self::Instant(instant) => instant,
+            Self::Wall(wall) => {
+                zone.to_timestamp(wall).unwrap_or(if wall.year() > 0 { Timestamp::MAX } else { Timestamp::MIN })
+            }
+        }
+        .as_millisecond()
+    }
+}
+
+/// As RFC 3339 has it, with the zone's offset.
+pub fn shown(millis: i64, zone: &TimeZone) -> String {
+    let instant = Timestamp::from_millisecond(millis).unwrap_or_default();
+    format!("{:.3}", instant.display_with_offset(zone.to_offset(instant)))
+}
