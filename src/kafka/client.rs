@@ -1,12 +1,12 @@
 //! What all of terrace's Kafka clients share: base settings, what they hear from librdkafka, and a way to end them.
 
 use std::fmt::Display;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::ConsumerContext;
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
@@ -56,9 +56,21 @@ pub fn outage<E: Display>(doing: impl Display) -> impl FnOnce(E) -> Failure {
 pub struct Observer {
     pub undelivered: OnceLock<String>,
     lost_coordinator: AtomicBool,
+    events: AtomicU64,
 }
 
 impl Observer {
+    /// Polls until the client's queue is empty. A poll serves one event and does not say whether there was one, and
+    /// an outage queues hundreds of log lines ahead of those that matter.
+    pub fn serve_events<C: ConsumerContext>(&self, consumer: &BaseConsumer<C>) {
+        let mut quiet_polls = 0;
+        while quiet_polls < 16 {
+            let before = self.events.load(Ordering::Relaxed);
+            let has_heard = consumer.poll(Duration::ZERO).is_some() || self.events.load(Ordering::Relaxed) != before;
+            quiet_polls = if has_heard { 0 } else { quiet_polls + 1 };
+        }
+    }
+
     /// Whether a request to the transaction coordinator may have been sent twice.
     pub fn has_lost_coordinator(&self) -> bool {
         self.lost_coordinator.load(Ordering::Relaxed)
@@ -67,6 +79,7 @@ impl Observer {
 
 impl ClientContext for Observer {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.events.fetch_add(1, Ordering::Relaxed);
         // librdkafka retries after a disconnect, and tells of it only in its log.
         if matches!(facility, "FAIL" | "REQTMOUT") && message.contains("TxnCoordinator") {
             self.lost_coordinator.store(true, Ordering::Relaxed);
@@ -75,6 +88,7 @@ impl ClientContext for Observer {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
+        self.events.fetch_add(1, Ordering::Relaxed);
         tracing::debug!(%error, reason, "Kafka client");
     }
 }

@@ -86,10 +86,7 @@ impl Lease {
 
     /// The shards that it holds, or `None` while the group has not admitted it.
     pub fn shards(&self) -> Option<Vec<usize>> {
-        // A poll serves one event.
-        for _ in 0..16 {
-            self.consumer.poll(Duration::ZERO);
-        }
+        self.consumer.context().observer.serve_events(&self.consumer);
         let held =
             self.consumer.assignment().ok().filter(|_| self.consumer.context().is_admitted.load(Ordering::Relaxed))?;
         Some(held.elements().iter().map(|element| element.partition() as usize).collect())

@@ -2,7 +2,6 @@
 //! queue, so one that is ahead simply waits; pausing it would throw away what was fetched.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
@@ -196,8 +195,6 @@ impl<T> Source<T> {
 
     /// Logs and errors wait in the consumer's own queue until it is polled. Those that matter come through the lanes.
     pub fn serve_events(&self) {
-        for _ in 0..16 {
-            self.consumer.poll(Duration::ZERO);
-        }
+        self.consumer.context().serve_events(&self.consumer);
     }
 }
