@@ -1,5 +1,6 @@
 //! One of the tasks among which a pipeline's work is dealt out.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// The partition, out of so many, that a producer gives a key. It is the remainder of a hash, so where the number of
@@ -13,7 +14,7 @@ pub struct Shard {
     pub place: Placement,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Partitioner {
     Murmur2,

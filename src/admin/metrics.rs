@@ -1,4 +1,4 @@
-//! Every metric, in the OpenMetrics text format.
+//! Every metric, in Prometheus's text format.
 
 use std::fmt;
 
@@ -6,7 +6,6 @@ use jiff::Timestamp;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
-use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
@@ -14,7 +13,7 @@ use super::Board;
 use super::status::{Health, TaskReport};
 use crate::counts::Counter;
 
-pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// Each counter's name, its label and its help.
 const COUNTERS: [(Counter, &str, Option<&str>, &str); 8] = [
@@ -98,14 +97,15 @@ impl Collector for Scrape {
         )?;
         ConstGauge::new(i64::from(self.is_config_loaded)).encode(reload)?;
         for (counter, name, label, help) in COUNTERS {
-            self.family(encoder, (name, help, MetricType::Counter), |task| {
+            // The library writes OpenMetrics, whose counters lack `_total` in their headings. promtool wants it there too.
+            self.family(encoder, (&format!("{name}_total"), help, MetricType::Counter), |task| {
                 let amounts = if label.is_some() {
                     task.totals.labelled(counter)
                 } else {
                     vec![("", task.totals.total(counter))]
                 };
                 amounts.into_iter().map(move |(value, amount)| {
-                    (Vec::from_iter(label.map(|label| (label, value.into()))), ConstCounter::new(amount))
+                    (Vec::from_iter(label.map(|label| (label, value.into()))), ConstGauge::new(amount as i64))
                 })
             })?;
         }

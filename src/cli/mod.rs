@@ -48,6 +48,12 @@ impl Site {
         settings.environment = self.env.as_deref().unwrap_or("development").into();
         Ok((layers, settings))
     }
+
+    fn reload(&self) -> Result<Settings, Error> {
+        let (layers, settings) = self.load()?;
+        layers.check_for_daemon(&settings).map_err(|fault| Error::Config(layers.explain(&fault)))?;
+        Ok(settings)
+    }
 }
 
 #[derive(Subcommand)]
@@ -108,7 +114,10 @@ fn configure_and_run(arguments: Arguments) -> Result<String, Error> {
 /// Returns what to print.
 async fn run(Arguments { site, command }: Arguments, layers: &Layers, settings: Settings) -> Result<String, Error> {
     match command {
-        Command::Run(options) => daemon::run(settings, options, &|| Ok(site.load()?.1)).await.map(|()| String::new()),
+        Command::Run(options) => {
+            layers.check_for_daemon(&settings)?;
+            daemon::run(settings, options, &|| site.reload()).await.map(|()| String::new())
+        }
         Command::Status(options) => status::run(&settings, &options),
         Command::Reshard(options) => reshard::run(&settings, &options),
         Command::Migrate => {

@@ -5,6 +5,8 @@ mod layers;
 mod names;
 mod neighbours;
 mod properties;
+#[cfg(test)]
+mod reference;
 mod servers;
 mod start;
 #[cfg(test)]
@@ -15,6 +17,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 pub use layers::{Entry, Layers};
@@ -25,19 +28,23 @@ pub use start::{Start, Starts};
 
 use crate::{dimensions, facts, logs};
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     /// The name that `--env` gave.
     #[serde(skip)]
     pub environment: String,
+    /// Names the state topics, transactional ids and groups. A new one is a first run for logs and facts.
     pub app_id: TopicName,
+    /// How often outputs are committed, 10 minutes at most. A `read_committed` reader waits this long.
     pub commit_interval: Period,
     /// How many tasks share the logs, and how many the dimensions. More than one needs logs that are keyed by device.
     shards: u16,
     /// Work stops when more than this share of 5,000 records in a row is refused. 100 never stops.
     pub max_dead_letter_percent: u8,
+    /// Where a day begins, and the zone of the source database's wall clock times. The host's zone is never used.
     #[serde(deserialize_with = "time_zone")]
+    #[schemars(with = "String")]
     pub time_zone: TimeZone,
     pub admin: Admin,
     pub kafka: Kafka,
@@ -50,9 +57,10 @@ pub struct Settings {
     pub dimensions: dimensions::Settings,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Admin {
+    /// The address of the status page, the metrics and the health checks.
     pub listen: SocketAddr,
     /// Whether the status page shows what dead letters hold, and the messages that quote it.
     pub show_records: bool,
@@ -60,27 +68,34 @@ pub struct Admin {
     pub log_format: LogFormat,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub enum LogFormat {
     Text,
     Json,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Output {
+    /// Goes before the name of every topic that terrace writes, which gives a trial a place of its own.
     pub prefix: String,
+    /// Lets terrace begin to write to a topic that holds records from others.
     pub take_over: bool,
+    /// The topic for the dead letters of logs and facts.
     pub dead_letters: TopicName,
+    /// For topics that terrace creates, inputs included. Replication is the cluster's default, and existing topics are left as they are.
     pub partitions: u16,
+    /// For topics that terrace creates.
     pub retention: Period,
+    /// How long dead letters are kept.
     pub dead_letter_retention: Period,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Changes {
+    /// The change topics: names or, after `^`, regular expressions for whole names.
     pub topics: List<TopicChoice>,
 }
 

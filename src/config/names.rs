@@ -5,12 +5,13 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 
 use crate::refusal::excerpt;
 
-#[derive(Clone, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(try_from = "String")]
 pub struct TopicName(String);
 
@@ -27,7 +28,7 @@ impl TryFrom<String> for TopicName {
 }
 
 /// The name of a schema, table or column.
-#[derive(Clone, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(try_from = "String")]
 pub struct Identifier(String);
 
@@ -62,8 +63,9 @@ macro_rules! reads_as_text {
 reads_as_text!(TopicName, Identifier);
 
 /// A topic's name or, when it starts with `^`, a regular expression for whole names.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub enum TopicChoice {
     Name(TopicName),
     Pattern(regex_lite::Regex),
@@ -97,7 +99,7 @@ impl TopicChoice {
 }
 
 /// A positive length of time with its unit, such as `500ms` or `7d`.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(try_from = "String")]
 pub struct Period(pub Duration);
 
@@ -120,7 +122,7 @@ impl Period {
 }
 
 /// An array, or a string with commas, which is all that an environment variable can hold.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, JsonSchema, PartialEq)]
 pub struct List<T>(pub Vec<T>);
 
 impl<T> Default for List<T> {

@@ -3,12 +3,13 @@
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 
 use super::{Fault, Identifier, List, Properties};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Kafka {
     /// The bootstrap servers, each as `host:port`.
@@ -20,10 +21,11 @@ pub struct Kafka {
     pub sasl: Option<Sasl>,
     /// Further librdkafka settings, for every client. Those that would break the guarantee are refused.
     #[serde(default)]
+    #[schemars(with = "std::collections::BTreeMap<String, String>")]
     pub properties: Properties,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Sasl {
     /// `PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`.
@@ -31,10 +33,11 @@ pub struct Sasl {
     /// The user to sign in as.
     pub username: String,
     /// Best given as a credential.
+    #[schemars(with = "Option<String>")]
     pub password: Option<SecretString>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tls {
     /// Turns TLS on or off outright. With TLS, the server's certificate and name are always verified.
@@ -47,12 +50,14 @@ pub struct Tls {
     pub key_file: Option<PathBuf>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Postgres {
     /// `postgres://user@host:port/database`. Dimensions need it. Facts use it for rules and look-ups kept there.
+    #[schemars(with = "Option<String>")]
     pub url: Option<SecretString>,
     /// Best given as a credential. It wins over a password in the URL.
+    #[schemars(with = "Option<String>")]
     pub password: Option<SecretString>,
     /// TLS is on unless the server is on this host and no file is named.
     #[serde(default)]

@@ -3,13 +3,17 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Starts {
+    /// Where a first run of the logs begins: `earliest`, `latest`, a time, `group NAME` or `offsets …`.
     logs: Start,
+    /// The same for the facts.
     facts: Start,
+    /// The same for the dimensions.
     dimensions: Start,
 }
 
@@ -23,8 +27,9 @@ impl Starts {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub enum Start {
     Earliest,
     Latest,

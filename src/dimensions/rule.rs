@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::changes::Declared;
@@ -15,25 +16,33 @@ const BOOKKEEPING_COLUMNS: [&str; 2] = ["_version", "_deleted"];
 const MAX_COLUMNS: usize = 1500;
 
 /// A rule as it is written. Columns go by their names in the source.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Draft {
+    /// Whether it runs.
     #[serde(default = "yes")]
     pub enabled: bool,
+    /// The source table.
     pub source: String,
-    /// Without it, `id`.
+    /// Its key columns. Without it, `id`.
     #[serde(default)]
     pub key: List<String>,
+    /// The columns to keep.
     pub columns: List<String>,
+    /// Types, by column. Others are inferred.
     #[serde(default)]
     pub types: BTreeMap<String, String>,
+    /// New names, by column.
     #[serde(default)]
     pub rename: BTreeMap<String, String>,
+    /// A condition that a row must meet.
     pub filter: Option<String>,
+    /// Whether it keeps a version for each change (type 2).
     #[serde(default)]
     pub history: bool,
-    /// Without it, every column.
+    /// The columns whose changes make a version. Without it, all.
     pub track: Option<List<String>>,
+    /// `remove`, `soft` or `ignore`. Without it, `remove`.
     pub on_delete: Option<String>,
 }
 

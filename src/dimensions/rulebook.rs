@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::rule::{Draft, Rule, same};
 use crate::config::{Fault, List, Period, comma_separated};
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// Whether the fifteen gmall dimensions apply.
     pub preset: bool,
+    /// How long a change is remembered, to recognise it when its producer sends it again.
     pub remember: Period,
     #[serde(default)]
     pub tables: BTreeMap<String, Draft>,

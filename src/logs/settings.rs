@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::config::{List, Period, TopicChoice, TopicName, yes};
 use crate::shard::Partitioner;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// Whether the gmall fields, routes and event time apply.
     pub preset: bool,
+    /// The log topics: names or, after `^`, regular expressions for whole names.
     pub topics: List<TopicChoice>,
     /// How the collector's client places a device's id: `murmur2` as Java's does, or `crc32` as librdkafka's does. Only shards need it.
     pub partitioner: Partitioner,
@@ -22,17 +25,20 @@ pub struct Settings {
     pub event_time: super::event_time::Settings,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Fields {
+    /// The path of the device's id, such as `common.mid`.
     pub device: Option<Path>,
+    /// The path of the log's time.
     pub time: Option<Path>,
+    /// `seconds`, `milliseconds`, `microseconds`, `nanoseconds` or `iso8601`.
     pub time_unit: TimeUnit,
-    /// Without it, nothing is repaired and no first days are kept.
+    /// The path of the new-user flag. Without it, nothing is repaired and no first days are kept.
     pub is_new: Option<Path>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub enum TimeUnit {
     Seconds,
@@ -42,19 +48,24 @@ pub enum TimeUnit {
     Iso8601,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Route {
+    /// Whether it runs.
     #[serde(default = "yes")]
     pub enabled: bool,
+    /// Where its outputs go.
     pub topic: TopicName,
+    /// Fields that a log must have.
     #[serde(default)]
     pub has: List<Path>,
+    /// Fields that a log must not have.
     #[serde(default)]
     pub lacks: List<Path>,
     /// Fields and the values, any of which they must have.
     #[serde(default)]
     pub equals: BTreeMap<Path, List<String>>,
+    /// Fields to leave out of the output.
     #[serde(default)]
     pub drop: List<Path>,
     /// An array, each element of which becomes an output.
@@ -68,7 +79,7 @@ pub struct Route {
 }
 
 /// Keys from the top of a record down, joined by dots.
-#[derive(Clone, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(try_from = "String")]
 pub struct Path(pub(super) String);
 

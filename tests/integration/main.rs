@@ -10,3 +10,5 @@ mod safeguards;
 mod secured;
 mod setup;
 mod start;
+mod systemd;
+mod watching;

@@ -117,11 +117,20 @@ impl Daemon {
         self.wait()
     }
 
-    /// The status and body of `/readyz`, or status 0 while the port is closed.
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
     pub fn readiness(&self) -> (u16, String) {
+        self.get("/readyz")
+    }
+
+    /// The status and body of an answer from the admin port, or status 0 while that is closed.
+    pub fn get(&self, path: &str) -> (u16, String) {
         let mut answer = String::new();
-        let asked = TcpStream::connect(("127.0.0.1", self.port)).and_then(|mut stream| {
-            stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut answer))
+        let asked = TcpStream::connect(self.address()).and_then(|mut stream| {
+            stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
+            stream.read_to_string(&mut answer)
         });
         let status = asked.ok().and_then(|_| answer.split(' ').nth(1)?.parse().ok());
         (status.unwrap_or(0), answer.split("\r\n\r\n").nth(1).unwrap_or_default().into())
