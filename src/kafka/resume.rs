@@ -35,13 +35,13 @@ pub fn resume(
     // Each shard's outputs would look like a stranger's to the others, so the first one checks for all.
     let claimed = |topic| [&checkpoint, &claim].into_iter().flatten().any(|known| known.outputs.contains(topic));
     let unclaimed: Vec<&String> = seat.outputs().iter().filter(|topic| !claimed(*topic)).collect();
-    if shard.index > 0 && !unclaimed.is_empty() {
-        return Err(Failure::Outage("shard 0 has yet to find the output topics free".into()));
-    }
     let is_first_run = checkpoint.is_none() && claim.is_none();
     let mut checkpoint = checkpoint.or(claim).unwrap_or_else(|| Checkpoint::first(settings, shard.count));
     let mut inputs = cluster.inputs(choices, |topic| checkpoint.inputs.0.contains_key(topic))?;
     check_partitions(&inputs.topics, shard.count)?;
+    if shard.index > 0 && !unclaimed.is_empty() {
+        return Err(Failure::Outage("shard 0 has yet to find the output topics free".into()));
+    }
     if is_first_run {
         refuse_lost_state(settings, pipeline, &inputs.topics)?;
         checkpoint.inputs = first_offsets(settings, pipeline, &inputs.topics)?;

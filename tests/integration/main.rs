@@ -11,4 +11,5 @@ mod secured;
 mod setup;
 mod start;
 mod systemd;
+mod verbs;
 mod watching;
