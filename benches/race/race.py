@@ -7,19 +7,22 @@
     race.py dimensions terrace flink          drain a backlog of changes into a type 1 table
 
 Rates are taken between 30% and 95% of the backlog, so that starting and warming a JVM cost the peers
-nothing. Memory is the peak resident size. A peer's name takes a parallelism (flink:2); NAME=COMMAND
-runs any other program with {brokers}, {count} and {commit_ms} filled in. Run terrace from its checkout.
+nothing. Memory is the peak resident size. A peer's name takes a parallelism (flink:2). terrace:off has no event time,
+and terrace:watched has its page and its metrics fetched each second. NAME=COMMAND runs any other program with {brokers},
+{count} and {commit_ms} filled in. Run terrace from its checkout.
 """
 
 import argparse
 import json
 import os
 import shlex
+import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+import urllib.request
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -71,6 +74,21 @@ def cpu_seconds(process: psutil.Process) -> float:
         with suppress(psutil.NoSuchProcess):
             total += sum(child.cpu_times()[:2])
     return float(total)
+
+
+def watch(process: psutil.Popen, admin: str) -> None:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    while process.returncode is None:
+        time.sleep(1)
+        for path in ("", "metrics"):
+            with suppress(OSError), direct.open(f"http://{admin}/{path}") as answer:
+                answer.read()
+
+
+def show(label: dict[str, str], figures: Figures) -> None:
+    print(
+        json.dumps(label | {name: round(value, 1) for name, value in figures.items()}, ensure_ascii=False), flush=True
+    )
 
 
 class Race:
@@ -180,15 +198,16 @@ class Race:
 
     @contextmanager
     def running(self, entrant: str) -> Iterator[psutil.Popen]:
+        admin = f"127.0.0.1:{servers.free_port()}"
         environment = os.environ | {
             "TERRACE__KAFKA__BROKERS": self.brokers,
             "TERRACE__POSTGRES__URL": self.url,
             "TERRACE__APP_ID": f"race{time.time_ns()}",
             "TERRACE__COMMIT_INTERVAL": f"{self.options.commit_ms}ms",
-            "TERRACE__ADMIN__LISTEN": f"127.0.0.1:{servers.free_port()}",
+            "TERRACE__ADMIN__LISTEN": admin,
         }
-        if self.options.event_time:
-            environment["TERRACE__LOGS__EVENT_TIME__ENABLED"] = str(self.options.event_time == "on").lower()
+        if event_time := "off" if entrant == "terrace:off" else self.options.event_time:
+            environment["TERRACE__LOGS__EVENT_TIME__ENABLED"] = str(event_time == "on").lower()
         if entrant == "terrace" and self.options.race == "dimensions":
             subprocess.run([self.options.terrace, "migrate"], env=environment, check=True, capture_output=True)
             self.sql.execute(
@@ -198,6 +217,8 @@ class Race:
             )
         with tempfile.TemporaryDirectory() as scratch, (servers.CACHE / "entrant.log").open("wb") as log:
             process = psutil.Popen(self.command(entrant, scratch), env=environment, stdout=log, stderr=log)
+            if entrant == "terrace:watched":
+                threading.Thread(target=watch, args=(process, admin)).start()
             try:
                 yield process
             finally:
@@ -326,6 +347,7 @@ def main() -> int:
     parser.add_argument("entrants", nargs="+")
     parser.add_argument("--terrace", default="target/release/terrace")
     parser.add_argument("--count", type=int)
+    parser.add_argument("--turns", type=int, default=1, help="interleaved; more than one ends with the medians")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keyed", action="store_true", help="logs are partitioned by device (default: at random)")
     parser.add_argument("--partitions", type=int, default=4)
@@ -342,24 +364,20 @@ def main() -> int:
     options.count = (
         options.count or {"logs": 2_000_000, "check": 100_000, "latency": 60_000, "dimensions": 2_000_000}[options.race]
     )
-    wrong = False
+    results: dict[str, list[Figures]] = {entrant: [] for entrant in options.entrants}
     with ExitStack() as stack:
         run = getattr(Race(options, stack), "logs" if options.race == "check" else options.race)()
         if options.race == "logs":
-            run(
-                options.entrants[0]
-            )  # a broker that is still compiling its hot path would cost the first entrant a fifth
-        for entrant in options.entrants:
-            figures = run(entrant)
-            wrong |= bool(figures.get("wrong"))
-            print(
-                json.dumps(
-                    {"entrant": entrant.split("=")[0]} | {name: round(value, 1) for name, value in figures.items()},
-                    ensure_ascii=False,
-                ),
-                flush=True,
-            )
-    return int(wrong)
+            # A broker that is still compiling its hot path would cost the first entrant a fifth.
+            run(options.entrants[0])
+        for entrant in options.entrants * options.turns:
+            results[entrant].append(run(entrant))
+            show({"entrant": entrant.split("=")[0]}, results[entrant][-1])
+    for entrant, turns in results.items():
+        if len(turns) > 1:
+            medians = {name: statistics.median(turn[name] for turn in turns) for name in turns[0]}
+            show({"median of": entrant.split("=")[0]}, medians)
+    return int(any(turn.get("wrong") for turns in results.values() for turn in turns))
 
 
 if __name__ == "__main__":
