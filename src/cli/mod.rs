@@ -20,6 +20,7 @@ use print::printable;
 
 use crate::config::{Layers, Settings};
 use crate::error::Error;
+use crate::failure::Failure;
 use crate::{daemon, postgres, replay};
 
 #[derive(Parser)]
@@ -42,16 +43,24 @@ struct Site {
 }
 
 impl Site {
-    fn load(&self) -> Result<(Layers, Settings), Error> {
-        let layers = Layers::load(self.config_dir.as_deref(), self.env.as_deref()).map_err(Error::Config)?;
+    fn layers(&self) -> Result<Layers, Error> {
+        Layers::load(self.config_dir.as_deref(), self.env.as_deref()).map_err(Error::Config)
+    }
+
+    fn environment(&self) -> &str {
+        self.env.as_deref().unwrap_or("development")
+    }
+
+    fn settings(&self, layers: &Layers) -> Result<Settings, Error> {
         let mut settings = layers.settings().map_err(Error::Config)?;
-        settings.environment = self.env.as_deref().unwrap_or("development").into();
-        Ok((layers, settings))
+        settings.environment = self.environment().into();
+        Ok(settings)
     }
 
     fn reload(&self) -> Result<Settings, Error> {
-        let (layers, settings) = self.load()?;
-        layers.check_for_daemon(&settings).map_err(|fault| Error::Config(layers.explain(&fault)))?;
+        let layers = self.layers()?;
+        let settings = self.settings(&layers)?;
+        settings.check_access().map_err(|fault| Error::Config(layers.explain(&fault)))?;
         Ok(settings)
     }
 }
@@ -100,25 +109,34 @@ pub fn main() -> ExitCode {
 }
 
 fn configure_and_run(arguments: Arguments) -> Result<String, Error> {
-    let (layers, settings) = arguments.site.load()?;
+    let layers = arguments.site.layers()?;
+    if let Command::Status(options) = &arguments.command {
+        return status::run((arguments.site.environment(), layers.admin_address().map_err(Error::Config)?), options);
+    }
+    let settings = arguments.site.settings(&layers)?;
     log::start(settings.admin.log_format);
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(settings.postgres.connections.into());
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
     let runtime = runtime.map_err(|error| Error::Io(format!("cannot start threads: {error}")))?;
-    let said = runtime.block_on(run(arguments, &layers, settings));
+    let said = runtime.block_on(run(&arguments.site, arguments.command, &layers, settings));
     // A pipeline that missed the shutdown deadline may still be using the runtime.
     std::mem::forget(runtime);
-    said.map_err(|error| if let Error::Setting(fault) = &error { Error::Config(layers.explain(fault)) } else { error })
+    said.map_err(|error| match &error {
+        Error::Setting(fault) => Error::Config(layers.explain(fault)),
+        // A password that is missing, or a file that holds no certificate, does not pass by waiting.
+        Error::Failure(Failure::Outage(_)) => arguments.site.reload().err().unwrap_or(error),
+        _ => error,
+    })
 }
 
 /// Returns what to print.
-async fn run(Arguments { site, command }: Arguments, layers: &Layers, settings: Settings) -> Result<String, Error> {
+async fn run(site: &Site, command: Command, layers: &Layers, settings: Settings) -> Result<String, Error> {
     match command {
         Command::Run(options) => {
-            layers.check_for_daemon(&settings)?;
+            settings.check_access()?;
             daemon::run(settings, options, &|| site.reload()).await.map(|()| String::new())
         }
-        Command::Status(options) => status::run(&settings, &options),
+        Command::Status(_) => unreachable!("it needs no settings, and has run"),
         Command::Reshard(options) => reshard::run(&settings, &options),
         Command::Migrate => {
             postgres::url(&settings.postgres)?;

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use crate::admin::status::Status;
 use crate::admin::words::{age, bytes, count, rate};
-use crate::config::Settings;
 use crate::error::Error;
 use crate::failure::Failure;
 
@@ -30,10 +29,10 @@ fn fetch(address: SocketAddr) -> io::Result<Status> {
     serde_json::from_str(body).map_err(|_| io::Error::other("what answers there is not this version of terrace"))
 }
 
-pub fn run(settings: &Settings, options: &Options) -> Result<String, Error> {
-    let address = settings.admin.listen;
-    let status = fetch(address)
-        .map_err(|error| Failure::Outage(format!("cannot reach the daemon at {address} (admin.listen): {error}")))?;
+pub fn run((environment, address): (&str, SocketAddr), options: &Options) -> Result<String, Error> {
+    let status = fetch(address).map_err(|error| {
+        Failure::Outage(format!("cannot reach the daemon of --env {environment} at {address} (admin.listen): {error}"))
+    })?;
     if options.json {
         return Ok(serde_json::to_string_pretty(&status).expect("a status's keys are strings") + "\n");
     }

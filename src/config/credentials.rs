@@ -7,6 +7,8 @@ use config::Config;
 
 /// Other programs' credentials may share the folder.
 const SECTIONS: [&str; 2] = ["kafka.", "postgres."];
+/// What editors and careful people leave behind.
+const COPIES: [&str; 6] = ["~", ".bak", ".old", ".new", ".orig", ".save"];
 
 /// A file's name is the setting, and its text the value. A setting that ends in `_file` gets the file's path.
 pub fn read(folder: &Path) -> Result<Config, String> {
@@ -22,8 +24,7 @@ pub fn read(folder: &Path) -> Result<Config, String> {
     for entry in entries {
         let path = entry.map_err(|error| unreadable(folder, &error))?.path();
         let key = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        // Editors leave copies.
-        if !SECTIONS.iter().any(|section| key.starts_with(section)) || key.ends_with('~') {
+        if !SECTIONS.iter().any(|section| key.starts_with(section)) || COPIES.iter().any(|end| key.ends_with(end)) {
             continue;
         }
         let text = std::fs::read_to_string(&path).map_err(|error| unreadable(&path, &error))?;

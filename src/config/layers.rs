@@ -1,6 +1,7 @@
 //! Stacks the defaults, the gmall preset, an environment's file, its credentials and `TERRACE__` variables, and
 //! remembers which said what.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use config::{Config, ConfigError, Environment, File, FileFormat, Map, Source, Value, ValueKind};
@@ -74,6 +75,13 @@ impl Layers {
 
     pub fn settings(&self) -> Result<Settings, String> {
         let (merged, own_tables) = self.merge().map_err(|error| format!("{error}\n  in {}", self.file_name))?;
+        // The library would round it.
+        let is_fraction = |(path, value): &(Vec<String>, Value)| {
+            matches!(value.kind, ValueKind::Float(number) if number.fract() != 0.0) && path[0] != "kafka"
+        };
+        if let Some((path, _)) = leaves(self.file.cache.clone()).into_iter().find(is_fraction) {
+            return Err(self.explain(&Fault::new(path.join("."), "no setting takes a fraction")));
+        }
         let mut settings: Settings = serde_path_to_error::deserialize(merged)
             .map_err(|error| self.explain(&misread(error.path().to_string(), error.into_inner())))?;
         settings.dimensions.written_by_site = own_tables;
@@ -81,14 +89,10 @@ impl Layers {
         Ok(settings)
     }
 
-    /// What a daemon needs beyond valid settings: secrets and certificates that it can use, and a place of its own.
-    pub fn check_for_daemon(&self, settings: &Settings) -> Result<(), Fault> {
-        crate::kafka::check_access(&settings.kafka)?;
-        if settings.postgres.url.is_some() {
-            let connector = crate::postgres::Address::of(&settings.postgres).and_then(|address| address.connector());
-            connector.map_err(|fault| fault.under("postgres"))?;
-        }
-        self.check_apart(settings)
+    /// Where a daemon listens, which can be told even of a config that it has refused.
+    pub fn admin_address(&self) -> Result<SocketAddr, String> {
+        let address = self.merge().and_then(|(merged, _)| merged.get("admin.listen"));
+        address.map_err(|error| self.explain(&misread("admin.listen".into(), error)))
     }
 
     /// Every value of the merged config, sorted by key.
@@ -225,6 +229,7 @@ fn misread(key: String, error: ConfigError) -> Fault {
                 .remedy(format!("the settings here are {}", known.join(", ")))
                 .suggest(typed, known)
         }
+        _ if message.contains("socket address") => Fault::new(key, message).remedy("write it as in 127.0.0.1:9640"),
         _ => Fault::new(key, message),
     }
 }

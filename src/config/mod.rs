@@ -21,7 +21,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 pub use layers::{Entry, Layers};
-pub use names::{Identifier, List, Period, TopicChoice, TopicName, comma_separated};
+pub use names::{Identifier, List, Period, TopicChoice, TopicName, any_case, comma_separated};
 pub use properties::Properties;
 pub use servers::{Kafka, Postgres, Sasl, Tls};
 pub use start::{Start, Starts};
@@ -65,6 +65,7 @@ pub struct Admin {
     /// Whether the status page shows what dead letters hold, and the messages that quote it.
     pub show_records: bool,
     /// `text` or `json`.
+    #[serde(deserialize_with = "any_case")]
     pub log_format: LogFormat,
 }
 
@@ -179,6 +180,16 @@ impl Settings {
         let named = logs.chain(facts).chain([("output.dead_letters".into(), &self.output.dead_letters)]);
         let own = ["logs", "facts"].into_iter().flat_map(|name| [self.state_topic(name), self.inbox_topic(name)]);
         named.map(|(key, topic)| (key, self.prefixed(topic))).chain(own.map(|topic| ("app_id".into(), topic))).collect()
+    }
+
+    /// What reaching the servers needs beyond valid settings: secrets and certificates that can be used.
+    pub fn check_access(&self) -> Result<(), Fault> {
+        crate::kafka::check_access(&self.kafka)?;
+        if self.postgres.url.is_some() {
+            let connector = crate::postgres::Address::of(&self.postgres).and_then(|address| address.connector());
+            connector.map_err(|fault| fault.under("postgres"))?;
+        }
+        Ok(())
     }
 
     fn check(&self) -> Result<(), Fault> {

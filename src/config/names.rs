@@ -107,6 +107,12 @@ impl TryFrom<String> for Period {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
+        if text.match_indices('M').any(|(at, _)| !text[at + 1..].starts_with(char::is_alphabetic)) {
+            return Err(format!(
+                "{} could be minutes or months; write \"m\" for minutes, or count days",
+                excerpt(&text)
+            ));
+        }
         let span = text.trim().to_lowercase().parse::<jiff::Span>().ok();
         span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok())
             .filter(|duration| duration.as_millis() > 0)
@@ -137,6 +143,11 @@ impl<T> Deref for List<T> {
     fn deref(&self) -> &[T] {
         &self.0
     }
+}
+
+/// Reads the name of a variant in any letter case.
+pub fn any_case<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    T::deserialize(String::deserialize(deserializer)?.trim().to_lowercase().into_deserializer())
 }
 
 pub fn comma_separated(text: &str) -> impl Iterator<Item = &str> {

@@ -1,4 +1,4 @@
-//! Keeps the environments of one config folder from sharing state by accident, as a copied file would make them.
+//! Finds environments of one config folder that would share state, as a copied file would make them.
 
 use config::Config;
 
@@ -8,18 +8,18 @@ use crate::postgres::Address;
 
 impl Layers {
     /// Only what the other files say is known, so addresses that come from variables or credentials are not compared.
-    pub(super) fn check_apart(&self, settings: &Settings) -> Result<(), Fault> {
+    pub fn check_apart(&self, settings: &Settings) -> Result<(), Fault> {
         for (name, other) in self.neighbours() {
             if shares_topics(settings, &other) {
                 return Err(Fault::new(
                     "output.prefix",
                     format!("{name} has the same brokers, output.prefix and app_id"),
                 )
-                .remedy("give each environment its own output.prefix and app_id"));
+                .remedy("remove the copy, or give the newer environment its own output.prefix and app_id"));
             }
             if shares_tables(settings, &other) {
                 return Err(Fault::new("postgres.schema", format!("{name} has the same database and schema"))
-                    .remedy("give each environment its own database or postgres.schema"));
+                    .remedy("remove the copy, or give the newer environment its own database or postgres.schema"));
             }
         }
         Ok(())

@@ -80,8 +80,12 @@ impl Kafka {
             return Err(Fault::new("brokers", "at least one is needed"));
         }
         // The list is named in messages, and librdkafka takes a scheme for a choice of protocol.
-        if self.brokers.iter().any(|broker| broker.contains(['@', '/'])) {
-            return Err(Fault::new("brokers", "a broker is written as host:port")
+        let is_wrong = |broker: &String| {
+            broker.contains(['@', '/', ' ', ';'])
+                || broker.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']') && port.parse::<u16>().is_err())
+        };
+        if self.brokers.iter().any(is_wrong) {
+            return Err(Fault::new("brokers", "brokers are written as host:port, with commas between them")
                 .remedy("the protocol and the user go in kafka.tls and kafka.sasl"));
         }
         if self.sasl.as_ref().is_some_and(|sasl| !MECHANISMS.contains(&&*sasl.mechanism.to_uppercase())) {

@@ -27,6 +27,12 @@ fn bad_config_is_refused_by_key() {
         ("commit_interval = 500", "commit_interval", "such as \"500ms\""),
         ("commit_interval = '1 month'", "commit_interval", "such as \"500ms\""),
         ("start.logs = '2024-06-15 08:00'", "start.logs", "with its offset"),
+        ("output.retention = '3M'", "output.retention", "minutes or months"),
+        ("shards = 1.7", "shards", "fraction"),
+        ("kafka.brokers = 'a:1 b:2'", "kafka.brokers", "with commas"),
+        ("kafka.brokers = 'a:b'", "kafka.brokers", "host:port"),
+        ("admin.listen = 'localhost:1'", "admin.listen", "127.0.0.1:9640"),
+        ("admin.log_format = 'xml'", "admin.log_format", "`text` or `json`"),
         ("time_zone = 'CST'", "time_zone", "Asia/Shanghai"),
         ("output.partitions = 0", "output.partitions", "at least one"),
         ("output.partitions = 'many'", "output.partitions", "expected an integer"),
@@ -54,6 +60,8 @@ fn no_message_shows_a_password() {
         "postgres.url = \"postgres://u:hunter2@h/d",
         "postgres.url = 'postgres://u:hunter2@h:x/d'",
         "postgres = 'postgres://u:hunter2@h'",
+        "postgres.url = 'postgres://h/d?user=u&password=x@hunter2'",
+        "postgres.url = 'postgres://h/d&password=hunter2'",
     ] {
         let error = error(config);
         assert!(error.contains("config/production.toml") && !error.contains("hunter2"), "{error}");
@@ -63,7 +71,9 @@ fn no_message_shows_a_password() {
 
 #[test]
 fn a_file_saved_on_windows_reads_like_any_other() {
-    let settings = Settings::from_toml("\u{feff}commit_interval = '2S'\r\n\r\n[kafka]\r\nbrokers = 'a:1, b:2'\r\n");
+    let settings = Settings::from_toml(
+        "\u{feff}commit_interval = '2S'\r\nadmin.log_format = 'JSON'\r\n\r\n[kafka]\r\nbrokers = 'a:1, b:2'\r\n",
+    );
     assert_eq!(
         (settings.commit_interval.0, settings.kafka.brokers.join("+")),
         (Duration::from_secs(2), "a:1+b:2".into())

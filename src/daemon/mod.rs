@@ -19,6 +19,7 @@ use crate::admin::{self, Board};
 use crate::config::Settings;
 use crate::error::Error;
 use crate::failure::{Accepted, Failure};
+use crate::postgres::Address;
 
 const COUNTS_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -98,7 +99,11 @@ pub async fn run(
 /// A reload must not turn into a first run, or into a stop.
 fn check_reload(old: &Settings, new: Settings, options: &Options) -> Result<Settings, Error> {
     crew::parts(&new, options)?;
+    let database =
+        |settings: &Settings| Address::of(&settings.postgres).ok().map(|address| address.database().to_owned());
     let changes = [
+        ("kafka.brokers", !old.kafka.brokers.iter().any(|broker| new.kafka.brokers.contains(broker))),
+        ("the database of postgres.url", database(old).zip(database(&new)).is_some_and(|(old, new)| old != new)),
         ("admin.listen", old.admin.listen != new.admin.listen),
         ("admin.log_format", old.admin.log_format != new.admin.log_format),
         ("app_id", old.app_id != new.app_id),

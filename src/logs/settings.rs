@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::{List, Period, TopicChoice, TopicName, yes};
+use crate::config::{List, Period, TopicChoice, TopicName, any_case, yes};
 use crate::shard::Partitioner;
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -16,6 +16,7 @@ pub struct Settings {
     /// The log topics: names or, after `^`, regular expressions for whole names.
     pub topics: List<TopicChoice>,
     /// How the collector's client places a device's id: `murmur2` as Java's does, or `crc32` as librdkafka's does. Only shards need it.
+    #[serde(deserialize_with = "any_case")]
     pub partitioner: Partitioner,
     /// Forgets the first day of a device that has been away this long, 30 days at least. Without it, none is forgotten.
     pub forget_devices_after: Option<Period>,
@@ -33,6 +34,7 @@ pub struct Fields {
     /// The path of the log's time.
     pub time: Option<Path>,
     /// `seconds`, `milliseconds`, `microseconds`, `nanoseconds` or `iso8601`.
+    #[serde(deserialize_with = "any_case")]
     pub time_unit: TimeUnit,
     /// The path of the new-user flag. Without it, nothing is repaired and no first days are kept.
     pub is_new: Option<Path>,

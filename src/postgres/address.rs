@@ -86,11 +86,17 @@ impl Address {
     }
 
     pub fn parse(url: &str, mut tls: Tls) -> Result<Self, Fault> {
-        // After a second `@`, part of a password would be shown as the host.
-        if !url.trim().starts_with("postgres") || !url.contains("://") || url.matches('@').count() > 1 {
+        // With a second `@`, or one in the query, part of a password would be shown as the host.
+        let rest =
+            url.trim().split_once("://").filter(|(scheme, _)| scheme.starts_with("postgres")).ok_or_else(unreadable)?.1;
+        if rest.split_once('@').is_some_and(|(before, after)| before.contains('/') || after.contains('@')) {
             return Err(unreadable());
         }
         let mut writer: tokio_postgres::Config = take_tls(url.trim(), &mut tls)?.parse().map_err(|_| unreadable())?;
+        // A query that lacks its `?` would be shown as the database.
+        if writer.get_dbname().is_some_and(|name| name.contains('=')) {
+            return Err(unreadable());
+        }
         let (host, is_local) = match writer.get_hosts() {
             [Host::Tcp(name)] => {
                 let ip = writer.get_hostaddrs().first().copied().or(name.parse::<IpAddr>().ok());

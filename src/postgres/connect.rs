@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use deadpool_postgres::{Hook, HookError, Manager, Pool, PoolError, Runtime, Timeouts};
 use secrecy::ExposeSecret;
-use sqlx::migrate::MigrateError;
+use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection};
 
@@ -96,6 +96,19 @@ impl Database {
         Self::with_pools(opened, settings).await
     }
 
+    /// For commands beside a daemon, whose release an upgrade of the schemas would shut out.
+    pub async fn open_beside_daemon(settings: &config::Postgres) -> Result<Self, Failure> {
+        let mut opened = connect(settings).await?;
+        let applied = sqlx::query_scalar("SELECT max(version) FROM terrace._migrations");
+        let applied: Option<i64> = applied.fetch_one(&mut opened.connection).await.unwrap_or(None);
+        if applied.is_some_and(|applied| migrator().iter().any(|migration| migration.version > applied)) {
+            let cause = "the schema terrace is of an older release; upgrade the daemon first, or run `terrace migrate`";
+            return Err(Failure::NeedsPerson(cause.into()));
+        }
+        migrate(&mut opened.connection, &settings.schema).await?;
+        Self::with_pools(opened, settings).await
+    }
+
     /// Changes nothing, so the schemas may be missing.
     pub async fn open_as_is(settings: &config::Postgres) -> Result<Self, Failure> {
         Self::with_pools(connect(settings).await?, settings).await
@@ -135,8 +148,12 @@ impl Database {
     }
 }
 
+fn migrator() -> Migrator {
+    sqlx::migrate!("migrations/postgres")
+}
+
 async fn migrate(connection: &mut sqlx::PgConnection, schema: &str) -> Result<(), Failure> {
-    let mut migrator = sqlx::migrate!("migrations/postgres");
+    let mut migrator = migrator();
     migrator.dangerous_set_table_name("terrace._migrations");
     for schema in ["terrace", schema] {
         // Even with IF NOT EXISTS, creating a schema needs a right that the role may not have.

@@ -168,3 +168,13 @@ fn systemd_accepts_the_unit_and_rates_it_safe() {
         assert!(ran.status.success() && !complaints.contains("terrace"), "{ran:?}");
     }
 }
+
+#[test]
+fn a_verb_neither_upgrades_the_schema_nor_takes_bad_config_for_an_outage() {
+    let site = Site::new("");
+    site.run("migrate");
+    site.sql("DELETE FROM terrace._migrations WHERE version > 1");
+    assert_bad_config(&site, "rules", "older release");
+    site.configure("kafka.sasl = { mechanism = 'PLAIN', username = 'terrace' }");
+    assert_bad_config(&site, "tap topic_log", "kafka.sasl.password");
+}

@@ -60,7 +60,8 @@ fn it_is_ready_once_running_and_a_bad_reload_keeps_the_old_config() {
         daemon.signal("HUP");
         let heard = manager.hear("READY=1");
         assert!(heard.contains("RELOADING=1") && heard.contains("MONOTONIC_USEC="), "{heard}");
-        assert!(daemon.get("/").1.contains(cause) && daemon.said().contains(cause));
+        let status = site.command("status").env("TERRACE__ADMIN__LISTEN", daemon.address()).output().unwrap().stdout;
+        assert!(String::from_utf8_lossy(&status).contains(cause) && daemon.said().contains(cause));
     }
     assert!(daemon.get("/metrics").1.contains("terrace_config_last_reload_successful 0"));
     site.produce(&site.logs, [(0, LOG)]);

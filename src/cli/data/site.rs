@@ -24,7 +24,7 @@ impl Site {
         if is_offline || settings.postgres.url.is_none() {
             return Ok(Self::default());
         }
-        let database = Database::open(&settings.postgres).await?;
+        let database = Database::open_beside_daemon(&settings.postgres).await?;
         let (dimension_rows, fact_rows) = (database.dimension_rules().await?, database.fact_rules().await?);
         Ok(Self { database: Some(database), dimension_rows, fact_rows })
     }

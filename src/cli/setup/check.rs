@@ -20,7 +20,8 @@ pub struct Options {
 }
 
 pub async fn run(options: &Options, layers: &Layers, settings: &Settings) -> Result<String, Error> {
-    layers.check_for_daemon(settings)?;
+    settings.check_access()?;
+    layers.check_apart(settings)?;
     crate::fill_files::read(settings)?;
     let mut report = Report::default();
     offline(settings, &mut report)?;
@@ -48,9 +49,15 @@ fn offline(settings: &Settings, report: &mut Report) -> Result<(), Error> {
         kafka.properties.get(name).is_some_and(|value| values.contains(&&*value.to_lowercase()))
     };
     let is_plain = kafka.sasl.as_ref().is_some_and(|sasl| sasl.mechanism.eq_ignore_ascii_case("plain"));
+    let is_plain_by_hand = is("security.protocol", &["sasl_plaintext"])
+        && (is("sasl.mechanism", &["plain"]) || is("sasl.mechanisms", &["plain"]));
     for (applies, subject, message) in [
         (postgres.url.is_none(), "postgres.url", "it is not set, so terrace runs only with --only logs,facts"),
-        (is_plain && !kafka.uses_tls(), "kafka.sasl", "PLAIN without TLS sends the password in the clear"),
+        (
+            is_plain && !kafka.uses_tls() || is_plain_by_hand,
+            "kafka.sasl",
+            "PLAIN without TLS sends the password in the clear",
+        ),
         (
             is("enable.ssl.certificate.verification", &["false", "f", "0"])
                 || is("ssl.endpoint.identification.algorithm", &["none"]),

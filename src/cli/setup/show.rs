@@ -48,10 +48,15 @@ fn toml_key(entry: &Entry) -> String {
 
 fn shown(entry: &Entry) -> Value {
     match entry.path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["postgres", "url"] => Address::parse(&entry.value.to_string(), Tls::default())
-            .map_or(MASK.into(), |address| address.to_string().into()),
+        ["postgres", "url"] => masked_url(&entry.value.to_string()).unwrap_or(MASK.into()).into(),
         ["postgres", "password"] | ["kafka", "sasl", "password"] => MASK.into(),
         ["kafka", "properties", ref name @ ..] if Properties::is_secret(&name.join(".")) => MASK.into(),
         _ => entry.value.clone().try_deserialize().unwrap_or_default(),
     }
+}
+
+fn masked_url(url: &str) -> Option<String> {
+    let address = Address::parse(url, Tls::default()).ok()?;
+    let mode = if address.tls.is_some() { "?sslmode=verify-full" } else { "?sslmode=disable" };
+    Some(format!("{address}{}", if url.contains("sslmode=") { mode } else { "" }))
 }
