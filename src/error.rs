@@ -10,6 +10,9 @@ use crate::failure::Failure;
 pub enum Error {
     #[error("{0}")]
     Usage(String),
+    /// An input holds something unusable. The message names the line.
+    #[error("{0}")]
+    BadInput(String),
     #[error("{0}")]
     NoInput(String),
     #[error("{0}")]
@@ -37,6 +40,7 @@ impl Error {
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Usage(_) => 64,
+            Self::BadInput(_) => 65,
             Self::NoInput(_) => 66,
             Self::Failure(Failure::Outage(_)) => 69,
             Self::Io(_) => 74,

@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::dead_letter::{Scope, Source};
+use crate::erasure::Subject;
 use crate::record::Record;
 
 const FORMAT: u32 = 1;
@@ -19,6 +20,16 @@ pub struct Order<'a> {
 pub enum Action {
     /// Offers a dead letter's original, which is the body, to the rule that refused it.
     Resend(Resend),
+    /// Adds rows to a look-up table. The body has a JSON object a line.
+    Fill { lookup: String },
+    /// Each line of the body is a JSON array of a device and its first day, in days since 1970.
+    FirstDays,
+    /// Forgets a key of a source table, and takes no more of its changes.
+    EraseKey { subject: Subject, hash: u64 },
+    /// Forgets a device, and takes no more of its logs.
+    EraseDevice { hash: u64 },
+    /// Holds a fact rule's changes back, or lets them go again.
+    Pause { rule: String, is_paused: bool },
 }
 
 #[derive(Debug, Deserialize, Serialize)]

@@ -53,6 +53,8 @@ pub(crate) trait Store {
     async fn execute(&mut self, sql: &'static str) -> Result<(), StoreError>;
     async fn shape(&mut self, rule: &Rule) -> Result<Option<Shape>, StoreError>;
     async fn alter(&mut self, rule: &Rule, alterations: &[Alteration]) -> Result<(), StoreError>;
+    /// Takes what is about erased keys out of the batch.
+    async fn drop_erased(&mut self, rule: &Rule, batch: &mut Batch) -> Result<(), StoreError>;
     /// Feeds `recall` the stream's pages that reach `from`, oldest first.
     async fn recall(&mut self, rule: &Rule, stream: u64, from: &[u8], recall: &mut Recall) -> Result<(), StoreError>;
     /// Adds pages, and may drop those that lie `span` behind them. Returns the latest time that it dropped.
@@ -85,6 +87,7 @@ impl Applier {
         state: &mut State,
         batch: &mut Batch,
     ) -> Result<bool, Failure> {
+        store.drop_erased(rule, batch).await?;
         let (mut recall, wanted) = Recall::new(batch, &state.highs, state.forgotten_to);
         for (stream, from) in wanted {
             store.recall(rule, stream, &from, &mut recall).await?;

@@ -2,12 +2,14 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use hashbrown::HashSet;
 use serde::Deserialize;
 
 use super::Rule;
 use super::memory::Mark;
 use super::rows::{Cell, Row, Rows};
 use crate::counts::{Counter, Counts};
+use crate::erasure::{Subject, key_hash};
 use crate::json;
 use crate::record::Origin;
 use crate::refusal::{Reason, Refusal};
@@ -25,6 +27,8 @@ pub enum Action {
     Move(Row),
     /// As `Put`, but only if the row is there: the change does not say whether it passes the filter.
     Patch,
+    /// As `Snapshot`, but only for a key that the table has never had.
+    Import,
     /// Sets the known cells of the current row, and opens no version.
     Fill,
     Remove,
@@ -76,6 +80,13 @@ pub struct Letter {
     pub original: Option<String>,
     /// Instead, for bytes that a text column cannot hold.
     pub original_base64: Option<String>,
+}
+
+impl Letter {
+    pub fn text(&self) -> String {
+        let bytes = crate::dead_letter::original(self.original.clone(), self.original_base64.clone());
+        String::from_utf8_lossy(&bytes.unwrap_or_default()).into()
+    }
 }
 
 #[derive(Debug)]
@@ -159,10 +170,30 @@ impl Batch {
                 let message =
                     "other source tables feed this dimension too, so delete the truncated table's rows by hand";
                 self.refuse(index, rule, Refusal::new(Reason::AmbiguousTruncate, message));
-            } else if action != Action::Truncate && sources.len() < 2 && !sources.contains(&source) {
+            } else if !matches!(action, Action::Truncate | Action::Import | Action::Nothing)
+                && sources.len() < 2
+                && !sources.contains(&source)
+            {
                 sources.push(source);
             }
         }
+    }
+
+    /// The hash of some of a row's values, if it has them all.
+    pub fn hash_of(&self, row: Row, columns: impl Iterator<Item = usize> + Clone) -> Option<u64> {
+        let parts = columns.map(|column| self.rows.text(row, column));
+        parts.clone().all(|part| part.is_some()).then(|| key_hash(parts.flatten()))
+    }
+
+    /// Drops the changes and letters of erased keys. `places` are the subject's columns among the rule's.
+    pub fn drop_erased(&mut self, subject: &Subject, places: &[usize], erased: &HashSet<u64>) {
+        for index in 0..self.changes.len() {
+            if self.hash_of(self.changes[index].row, places.iter().copied()).is_some_and(|key| erased.contains(&key)) {
+                (self.changes[index].action, self.changes[index].mark) = (Action::Nothing, None);
+                self.counts.one(Counter::Skipped, "erased");
+            }
+        }
+        self.letters.retain(|letter| !subject.keys_in(&letter.text()).iter().any(|key| erased.contains(key)));
     }
 
     /// The first column that a row says has a value, without saying which.

@@ -18,7 +18,7 @@ const PAGE_ENTRIES: usize = 4096;
 /// A lower position with a time this much later, in milliseconds, comes from a log that was started afresh.
 const LOG_RESET: i64 = 60_000;
 /// The key of a truncate, which has no key columns.
-const EVERY_KEY: u64 = 0;
+pub const EVERY_KEY: u64 = 0;
 
 /// What tells a change from others. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,7 +55,7 @@ impl Mark {
             Trace::None => return None,
         };
         let stream = log.wrapping_add(generation.into()) << 2 | evidence as u64;
-        let key = key.fold(EVERY_KEY, |seed, part| xxh3_64_with_seed(part.as_bytes(), seed));
+        let key = crate::erasure::key_hash(key);
         let order = position.map_or([0, time as u64], |order| [(order >> 64) as u64, order as u64]);
         // The time sets a snapshot apart from an earlier one of the same rows.
         Some(Self {
@@ -81,6 +81,12 @@ impl Mark {
 
 fn entry_words(stream: u64) -> usize {
     if evidence(stream) == Evidence::Position { 5 } else { 3 }
+}
+
+/// The source time and the key's hash of each change in a page.
+pub fn changes_in(stream: u64, entries: &[u8]) -> impl Iterator<Item = (i64, u64)> {
+    let marks = entries.as_chunks().0.chunks_exact(entry_words(stream)).map(move |entry| Mark::read(stream, entry));
+    marks.map(|mark| (mark.time, mark.key))
 }
 
 /// For each stream, the highest order that a table has applied.

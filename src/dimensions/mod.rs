@@ -7,6 +7,7 @@
 pub mod batch;
 pub(crate) mod explain;
 pub mod fit;
+pub(crate) mod import;
 pub mod intake;
 pub mod memory;
 pub mod plan;

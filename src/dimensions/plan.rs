@@ -98,9 +98,13 @@ impl Plan {
                 Action::Nothing | Action::Truncate => return (u32::MAX, u32::MAX),
                 Action::Put | Action::Insert | Action::Snapshot | Action::Move(_) => !is_whole(),
                 Action::Remove => rule.on_delete == OnDelete::Soft,
-                Action::Patch | Action::Fill => true,
+                Action::Patch | Action::Fill | Action::Import => true,
             };
-            let slot = slot_of(change.row, rule.history || needs_stored, change.action == Action::Insert);
+            let slot = slot_of(
+                change.row,
+                rule.history || needs_stored,
+                matches!(change.action, Action::Insert | Action::Import),
+            );
             (slot, if let Action::Move(from) = change.action { slot_of(from, true, false) } else { slot })
         });
         let slots_of = slots_of.collect();
@@ -141,6 +145,10 @@ impl Plan {
             let change = batch.changes[index];
             let Some(base) = self.slots.get(base as usize).map(|base| base.latest) else { continue };
             let slot = &mut self.slots[own as usize];
+            if change.action == Action::Import && slot.latest.is_some() {
+                batch.changes[index].action = Action::Nothing;
+                continue;
+            }
             let Some(next) = play(rule, columns, &mut batch.rows, &change, slot.latest, base) else { continue };
             if let Some(mut before) = slot.latest.filter(|before| before.number != next.number) {
                 before.to = before.to.or(next.from);
@@ -205,7 +213,7 @@ fn play(
     }
     let number = latest.map_or(1, |latest| latest.number + 1);
     let Some(current) = current else {
-        let is_timeless = change.action == Action::Snapshot && latest.is_none();
+        let is_timeless = matches!(change.action, Action::Snapshot | Action::Import) && latest.is_none();
         return Some(Version { row, from: (!is_timeless).then_some(time), to: None, number });
     };
     let mut changed = (rule.key_len..columns.len())

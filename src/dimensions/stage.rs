@@ -273,7 +273,7 @@ fn key_part<'a>(arrival: &Arrival<'_, 'a>, column: &str, declared: Declared) -> 
 
 /// PostgreSQL holds no NUL character, in text or in JSON.
 #[inline]
-fn storable(value: Value, batch: &mut Batch) -> Cell {
+pub(super) fn storable(value: Value, batch: &mut Batch) -> Cell {
     let repaired = match value.kind {
         Kind::Text if value.text.as_bytes().contains(&0) => value.text.replace('\0', "\u{fffd}"),
         Kind::Json if value.text.contains(r"\u0000") => {

@@ -22,6 +22,12 @@ pub struct State {
     pub inputs: Progress,
     /// Describes the rule under which the input was read. Only ever compared.
     selection: String,
+    /// The pattern of the source tables whose rows it holds.
+    #[serde(default)]
+    pub source: String,
+    /// The table of which this one is a rebuild.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rebuilds: Option<String>,
     /// Each column that is kept up to date, and the source column that feeds it. Empty until there is a table.
     pub columns: BTreeMap<String, String>,
     /// The columns whose type terrace chose and may widen, with that type; `None` while they have held only NULL.
@@ -53,6 +59,8 @@ impl Default for State {
             format: FORMAT,
             inputs,
             selection: String::new(),
+            source: String::new(),
+            rebuilds: None,
             columns,
             inferred,
             fill: None,
@@ -91,6 +99,13 @@ impl State {
         self.fixed = fixed.map(|column| (column.name.clone(), column.kind)).collect();
     }
 
+    /// For each of the rule's columns, the kind that is declared, or that the table has settled on.
+    pub fn kinds(&self, rule: &Rule) -> Vec<Option<Kind>> {
+        let settled =
+            |name: &str| self.fixed.get(name).copied().or_else(|| Kind::named(self.inferred.get(name)?.as_ref()?));
+        rule.columns.iter().map(|column| column.declared.kind.or_else(|| settled(&column.name))).collect()
+    }
+
     /// Whether the table has since been dropped, or lost a column, or had a type changed by which a batch was read.
     pub fn is_outdated_by(&self, shape: Option<&Shape>) -> bool {
         let kind = |name: &String| shape.and_then(|shape| shape.column(name)).map(|column| column.kind);
@@ -105,6 +120,7 @@ impl State {
     }
 
     pub fn keep_columns_of(&mut self, rule: &Rule) {
+        self.source = rule.source.as_str().into();
         self.columns = rule.columns.iter().map(|column| (column.name.to_string(), column.source.clone())).collect();
     }
 

@@ -115,3 +115,13 @@ pub fn match_key<'a>(parts: impl IntoIterator<Item = Outcome<'a>>) -> Result<Opt
     }
     Ok(Some(key))
 }
+
+/// The texts that `match_key` was given.
+pub fn key_parts(mut key: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let (length, rest) = key.split_once(':')?;
+        let (part, rest) = rest.split_at_checked(length.parse().ok()?)?;
+        key = rest;
+        Some(part)
+    })
+}

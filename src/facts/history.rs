@@ -60,17 +60,13 @@ impl History {
     }
 
     /// When it next has something to forget.
-    pub fn superseded_at(&self, keeps_deleted: bool) -> Option<i64> {
-        let deleted = || self.versions.first().filter(|only| only.cells.is_none() && !keeps_deleted);
-        self.versions.get(1).or_else(deleted).map(|version| version.from)
+    pub fn superseded_at(&self) -> Option<i64> {
+        self.versions.get(1).map(|version| version.from)
     }
 
     /// Drops the versions that no fact from `time` on can see.
-    pub fn forget_before(&mut self, time: i64, keeps_deleted: bool) {
+    pub fn forget_before(&mut self, time: i64) {
         self.is_cut |= self.versions.drain(..self.count_until(time).saturating_sub(1)).count() > 0;
-        if self.versions.len() == 1 && self.superseded_at(keeps_deleted).is_some_and(|deleted| deleted <= time) {
-            self.versions.clear();
-        }
     }
 
     pub fn bytes(&self) -> usize {

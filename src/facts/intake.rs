@@ -165,7 +165,13 @@ impl Intake<'_> {
     }
 
     fn wants(&self, listener: Listener, change: &Change) -> Result<bool, Refusal> {
-        listener.selection(self.joiner).map_or(Ok(true), |selection| selection.wants(change))
+        let (erased, selection) = (&self.joiner.erased, listener.selection(self.joiner));
+        match (listener, selection) {
+            (Listener::Lookup(table), _) => Ok(!erased.covers_change(&self.joiner.lookups[table].source, change)),
+            (_, Some(selection)) if erased.covers_change(&selection.table, change) => Ok(false),
+            (Listener::Rule(rule), _) if self.joiner.is_frozen(rule) => Ok(true),
+            (_, selection) => selection.map_or(Ok(true), |selection| selection.wants(change)),
+        }
     }
 
     fn time_of(&self, change: &Change) -> i64 {
@@ -182,7 +188,7 @@ impl Intake<'_> {
         let (time, joiner, record) = (self.time_of(change), &mut *self.joiner, self.record);
         match listener {
             Listener::Lookup(table) => joiner.lookups[table].apply(change, time)?,
-            Listener::Rule(rule) if joiner.rules[rule].waits() => {
+            Listener::Rule(rule) if joiner.rules[rule].waits() || joiner.is_frozen(rule) => {
                 joiner.hold_driver(rule, time, original(), index as u32)
             }
             Listener::Rule(rule) => {

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Cell, match_key};
+use super::erased::{self, Erased};
 use super::ledger::{Records, Writer};
 use super::lookup::LookupTable;
 use super::original::Original;
@@ -28,6 +29,11 @@ pub struct Progress {
     pub next_number: u64,
     /// Rows numbered below this were there when the input last fell silent.
     pub flushed: u64,
+    /// By topic, what `flushed` is for the rules that a pause has kept out of a flush.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub left_out: BTreeMap<String, u64>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub paused: BTreeSet<String>,
     /// By name, for each set of waiting rows that has pages.
     released: BTreeMap<String, i64>,
     filled_lookups: BTreeSet<String>,
@@ -44,6 +50,7 @@ pub struct Joiner {
     pub rules: Vec<Rule>,
     pub held: Vec<Held>,
     pub lookups: Vec<LookupTable>,
+    pub erased: Erased,
     pub progress: Progress,
     saved: Option<Progress>,
     /// Driving changes of rules that are gone, by topic, until they have been reported.
@@ -58,10 +65,20 @@ impl Joiner {
             let drivers = Waiting::new(format!("{}{DRIVERS}", rule.topic), &[]);
             Held { drivers, sides: rule.joins.iter().map(side).collect() }
         };
-        let (released, filled_lookups) = Default::default();
-        let progress = Progress { watermark: i64::MIN, next_number: 0, flushed: 0, released, filled_lookups };
+        let (left_out, paused, released, filled_lookups) = Default::default();
+        let progress =
+            Progress { watermark: i64::MIN, next_number: 0, flushed: 0, left_out, paused, released, filled_lookups };
         let held = rules.iter().map(held).collect();
-        Self { rules, held, lookups, progress, saved: None, orphans: Vec::new(), obsolete: Vec::new() }
+        Self {
+            rules,
+            held,
+            lookups,
+            erased: Erased::default(),
+            progress,
+            saved: None,
+            orphans: Vec::new(),
+            obsolete: Vec::new(),
+        }
     }
 
     /// About how much memory the waiting rows and the look-up tables take.
@@ -83,7 +100,7 @@ impl Joiner {
     pub fn hold_driver(&mut self, rule: usize, time: i64, original: Rc<Original>, change: u32) {
         let row =
             Row { time, since: self.since(time), is_owed: true, change, original: Some(original), ..Row::default() };
-        let row = self.numbered(row);
+        let row = self.numbered(Row { is_unjudged: self.is_frozen(rule), ..row });
         self.held[rule].drivers.insert(row);
     }
 
@@ -94,6 +111,7 @@ impl Joiner {
 
     pub fn save(&mut self, writer: &mut Writer) {
         std::mem::take(&mut self.obsolete).iter().for_each(|name| writer.remove(name));
+        self.erased.save(writer);
         self.progress.released.clear();
         let orphans = self.orphans.iter_mut().map(|(_, drivers)| drivers);
         for waiting in all_waiting(&mut self.held).chain(orphans) {
@@ -125,13 +143,14 @@ impl Joiner {
             lookup.restore(&mut records)?;
             lookup.has_had_row |= self.progress.filled_lookups.contains(&lookup.prefix());
         }
+        self.erased.restore(&mut records)?;
         self.obsolete = records.left_over();
         Ok(())
     }
 
     /// Whether a state record's key is of a kind that is written here.
     pub fn owns(key: &[u8]) -> bool {
-        [PROGRESS, "rows/", "lookup/"].iter().any(|prefix| key.starts_with(prefix.as_bytes()))
+        [PROGRESS, "rows/", "lookup/", erased::PREFIX].iter().any(|prefix| key.starts_with(prefix.as_bytes()))
     }
 }
 

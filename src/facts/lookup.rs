@@ -8,6 +8,7 @@ use hashbrown::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Cell, Cells, match_key};
+use super::erased::Erased;
 use super::history::{History, Provenance, Version};
 use super::ledger::{self, Records, Writer};
 use super::selection::SourceTable;
@@ -34,8 +35,7 @@ pub struct LookupTable {
     pub source: SourceTable,
     key: Vec<String>,
     columns: Vec<String>,
-    /// A fill is read at every start, and must not bring back a row that has been deleted.
-    keeps_deleted: bool,
+    /// A deleted row stays as a key with no values, so that no fill or import brings it back.
     rows: HashMap<String, History>,
     pub has_had_row: bool,
     superseded: BTreeSet<(i64, String)>,
@@ -53,7 +53,6 @@ impl LookupTable {
             source: SourceTable::new(&table.source, settings)?,
             key: table.key_columns(),
             columns: table.columns.to_vec(),
-            keeps_deleted: table.fill_file.is_some() || table.fill_table.is_some(),
             rows: HashMap::new(),
             has_had_row: false,
             superseded: BTreeSet::new(),
@@ -84,7 +83,7 @@ impl LookupTable {
         edit(history);
         self.bytes += bytes(history);
         self.has_had_row |= history.versions.iter().any(|version| version.cells.is_some());
-        self.superseded.extend(history.superseded_at(self.keeps_deleted).map(|time| (time, key.into())));
+        self.superseded.extend(history.superseded_at().map(|time| (time, key.into())));
         if history.versions.is_empty() {
             self.rows.remove(key);
         }
@@ -146,7 +145,7 @@ impl LookupTable {
     }
 
     /// Takes one row as a JSON object. What the topic has said of the row outranks it, but for values that are unknown.
-    pub fn fill(&mut self, object: &str) -> Result<(), Refusal> {
+    pub fn fill(&mut self, object: &str, erased: &Erased) -> Result<(), Refusal> {
         let members = json::members(object)?;
         let value = |column: &String| {
             let member = members.iter().find(|(name, _)| name.eq_ignore_ascii_case(column));
@@ -159,6 +158,9 @@ impl LookupTable {
         let key = self.checked(match_key(self.key.iter().map(value))?)?;
         let given: Cells =
             self.columns.iter().map(|column| value(column).map(Cell::Known)).collect::<Result<_, _>>()?;
+        if erased.covers_kept(&self.source, (&self.key, &key), (&self.columns, Some(&given))) {
+            return Ok(());
+        }
         let mut history = self.rows.get(&key).cloned().unwrap_or_default();
         match history.versions.last_mut() {
             Some(Version { by: Provenance::Live | Provenance::Snapshot, cells, .. }) => {
@@ -176,11 +178,20 @@ impl LookupTable {
         Ok(())
     }
 
+    /// Drops every version of the rows that have been erased.
+    pub fn purge(&mut self, erased: &Erased) {
+        let is_theirs = |(key, history): &(&String, &History)| {
+            let mut versions = history.versions.iter().map(|version| version.cells.as_ref());
+            versions.any(|cells| erased.covers_kept(&self.source, (&self.key, key), (&self.columns, cells)))
+        };
+        let theirs: Vec<String> = self.rows.iter().filter(is_theirs).map(|(key, _)| key.clone()).collect();
+        theirs.iter().for_each(|key| self.edit(key, |history| *history = History::default()));
+    }
+
     pub fn forget_before(&mut self, time: i64) {
         while self.superseded.first().is_some_and(|(superseded, _)| *superseded <= time) {
-            let keeps_deleted = self.keeps_deleted;
             if let Some((_, key)) = self.superseded.pop_first() {
-                self.edit(&key, |history| history.forget_before(time, keeps_deleted));
+                self.edit(&key, |history| history.forget_before(time));
             }
         }
     }

@@ -4,6 +4,7 @@
 mod cells;
 mod clock;
 mod emit;
+mod erased;
 mod explain;
 mod history;
 mod intake;
@@ -14,6 +15,7 @@ mod lookup;
 mod orders;
 mod original;
 mod output;
+mod pause;
 mod release;
 mod resends;
 mod rule;
@@ -45,6 +47,7 @@ use crate::order::Order;
 use crate::outbox::Outbox;
 use crate::pipeline::{Gauges, Pace, Pipeline, Put, Tick, UnreadableState};
 use crate::record::Record;
+use crate::refusal::Refusal;
 use crate::sources::Router;
 use crate::watermark;
 
@@ -114,6 +117,12 @@ impl Facts {
         &self.refused_rows
     }
 
+    /// Adds a row from outside the topic, as a JSON object, to a look-up table.
+    pub fn fill(&mut self, lookup: &str, row: &str) -> Result<(), Refusal> {
+        let Joiner { lookups, erased, .. } = &mut self.joiner;
+        lookups.iter_mut().find(|table| table.name == lookup).map_or(Ok(()), |table| table.fill(row, erased))
+    }
+
     fn load(&mut self) -> Result<(), String> {
         let restored = self.ledger.assemble().and_then(|mut records| {
             self.resends.restore(&mut records)?;
@@ -123,9 +132,8 @@ impl Facts {
             |_| "the facts' state topic has a record that terrace did not write; nothing else may write to it",
         )?;
         for Fill { lookup, place, rows } in &*std::mem::take(&mut self.fills) {
-            let Some(table) = self.joiner.lookups.iter_mut().find(|table| table.name == *lookup) else { continue };
             for (row, number) in rows.iter().zip(1..).filter(|(row, _)| !row.is_empty()) {
-                table.fill(row).map_err(|refusal| {
+                self.fill(lookup, row).map_err(|refusal| {
                     format!("cannot fill the look-up table {lookup} from row {number} of {place}: {}", refusal.message)
                 })?;
             }
@@ -232,7 +240,8 @@ impl Pipeline for Facts {
     }
 
     fn refused_rules(&self) -> Vec<(&str, &str)> {
-        self.refused_rows.iter().map(|row| (&*row.topic, &*row.cause)).collect()
+        let paused = self.joiner.progress.paused.iter().map(|rule| (&**rule, "it is paused; see `terrace resume`"));
+        self.refused_rows.iter().map(|row| (&*row.topic, &*row.cause)).chain(paused).collect()
     }
 
     fn tick(&mut self, tick: Tick, outbox: &mut Outbox) -> bool {

@@ -6,10 +6,11 @@ use super::joiner::Joiner;
 use super::waiting::Row;
 use crate::changes::{Change, Decoded};
 use crate::counts::Counter;
+use crate::dead_letter::Scope;
 use crate::order::{Action, Order, Resend};
 use crate::outbox::Outbox;
 use crate::pipeline::Pipeline;
-use crate::record::Record;
+use crate::record::{Origin, Record};
 use crate::refusal::{Reason, Refusal};
 
 impl Facts {
@@ -18,6 +19,25 @@ impl Facts {
         self.clock.hear_snapshot();
         match &order.action {
             Action::Resend(resend) => self.resend(resend, &resend.record(order.body), outbox),
+            Action::Fill { lookup } => {
+                for row in order.body.split(|byte| *byte == b'\n').filter(|row| !row.is_empty()) {
+                    // The command has tried the row, so only a config that differs from the command's refuses it.
+                    if let Err(refusal) = crate::json::utf8(row).and_then(|row| self.fill(lookup, row)) {
+                        let origin = Origin::Kafka { topic: lookup, partition: -1, offset: -1 };
+                        let record = Record { origin, lane: usize::MAX, timestamp: None, value: Some(row) };
+                        outbox.dead_letter_for(
+                            &record,
+                            lookup,
+                            &refusal,
+                            &Scope { is_final: true, ..Scope::default() },
+                        );
+                    }
+                }
+            }
+            Action::EraseKey { subject, hash } => self.joiner.erase(subject, *hash),
+            Action::Pause { rule, is_paused: true } => self.joiner.pause(rule),
+            Action::Pause { rule, is_paused: false } => self.joiner.resume(rule, &mut self.rereader, outbox),
+            Action::FirstDays | Action::EraseDevice { .. } => {}
         }
         self.state_bytes = self.joiner.bytes();
     }

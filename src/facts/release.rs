@@ -55,15 +55,24 @@ fn rule_gone() -> Refusal {
 impl Joiner {
     /// Rules come after those whose facts they join, so one pass settles them all.
     pub fn advance(&mut self, watermark: i64, rereader: &mut Rereader, outbox: &mut Outbox) {
-        if watermark <= self.progress.watermark {
-            return;
+        if watermark > self.progress.watermark {
+            self.progress.watermark = watermark;
+            self.release_due(rereader, outbox);
         }
-        self.progress.watermark = watermark;
+    }
+
+    pub(super) fn release_due(&mut self, rereader: &mut Rereader, outbox: &mut Outbox) {
+        let watermark = self.progress.watermark;
         let behind = |span: i64| if watermark == i64::MAX { watermark } else { watermark.saturating_sub(span) };
         let mut round = Round { rereader, letters: Letters::new(outbox), is_final: true, has_new_rows: false };
         for index in 0..self.rules.len() {
+            if self.is_frozen(index) {
+                continue;
+            }
             let delay = self.rules[index].delay;
-            let mut due = std::iter::from_fn(|| self.held[index].drivers.release(behind(delay))).collect::<Vec<_>>();
+            // A rule that waits for nothing holds only what came during a pause.
+            let until = if self.rules[index].waits() { behind(delay) } else { i64::MAX };
+            let mut due = std::iter::from_fn(|| self.held[index].drivers.release(until)).collect::<Vec<_>>();
             self.resolve(index, &mut due, &mut round);
             let rule = &self.rules[index];
             for (join, side) in rule.joins.iter().zip(&mut self.held[index].sides) {
@@ -72,19 +81,27 @@ impl Joiner {
                 }
             }
         }
+        if (0..self.rules.len()).any(|rule| self.is_frozen(rule)) {
+            return;
+        }
         let longest = self.rules.iter().map(|rule| rule.delay).max().unwrap_or(0).saturating_add(OLD_VERSIONS);
         self.lookups.iter_mut().for_each(|lookup| lookup.forget_before(watermark.saturating_sub(longest)));
     }
 
     /// Writes the rows whose required sides are there, and expires nothing: a stalled source looks just like a quiet one.
     pub fn flush(&mut self, rereader: &mut Rereader, outbox: &mut Outbox) {
-        if self.progress.flushed == self.progress.next_number {
+        if self.progress.flushed == self.progress.next_number && self.progress.left_out.is_empty() {
             return;
         }
         let mut round = Round { rereader, letters: Letters::new(outbox), is_final: false, has_new_rows: false };
         for index in 0..self.rules.len() {
+            if self.is_frozen(index) {
+                self.progress.left_out.entry(self.rules[index].topic.clone()).or_insert(self.progress.flushed);
+                continue;
+            }
             let mut waiting: Vec<Row> = self.held[index].drivers.iter().cloned().collect();
             self.resolve(index, &mut waiting, &mut round);
+            self.progress.left_out.remove(&self.rules[index].topic);
             let (rule, held) = (&self.rules[index], &mut self.held[index]);
             waiting.iter().filter(|row| !row.is_owed).for_each(|row| held.drivers.settle(row.number));
             for (join, side) in rule.joins.iter().zip(&mut held.sides).filter(|(join, _)| join.is_optional) {
@@ -111,7 +128,10 @@ impl Joiner {
             for row in drivers {
                 let driver = |change| Driver { rule, change, record: &record, time: row.time, since: row.since };
                 let outcome = match changes.get(row.change as usize).map(driver) {
-                    Some(driver) => self.resolve_one(&driver, row.is_owed, round),
+                    Some(driver) => match row.is_unjudged.then(|| self.rules[rule].selection.wants(driver.change)) {
+                        None | Some(Ok(true)) => self.resolve_one(&driver, row.is_owed, round),
+                        Some(unwanted) => unwanted.map(|_| true),
+                    },
                     None => Err(rule_gone()),
                 };
                 match outcome {
@@ -134,7 +154,8 @@ impl Joiner {
 
     /// Says whether the change has what it needs.
     fn resolve_one(&mut self, driver: &Driver, is_owed: bool, round: &mut Round) -> Result<bool, Refusal> {
-        let (rule, flushed) = (&self.rules[driver.rule], self.progress.flushed);
+        let rule = &self.rules[driver.rule];
+        let flushed = *self.progress.left_out.get(&rule.topic).unwrap_or(&self.progress.flushed);
         let matches = self.matches(driver)?;
         let joins = || rule.joins.iter().zip(&matches);
         if let Some((join, _)) = joins().find(|(join, rows)| !join.is_optional && rows.is_empty()) {

@@ -29,6 +29,9 @@ pub struct Row {
     pub since: i64,
     /// Whether leaving as it is, with no fact made of it, would be a loss to report.
     pub is_owed: bool,
+    /// It came while its rule was paused, so the rule has yet to say whether it wants it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unjudged: bool,
     /// Which of the original's changes it is.
     pub change: u32,
     pub key: Box<str>,

@@ -10,7 +10,7 @@ use super::scan::{Scan, held};
 use super::sink::Sink;
 use crate::config::Settings;
 use crate::failure::Failure;
-use crate::order::Order;
+use crate::order::{Action, Order};
 use crate::outbox::Output;
 
 /// Orders are committed once this many bytes of them wait.
@@ -66,6 +66,13 @@ impl Inbox {
         self.bytes += size;
         self.waiting.push((key, order));
         if self.bytes >= TRANSACTION_BYTES { self.commit() } else { Ok(()) }
+    }
+
+    /// Sends one order that does no harm if it is given twice.
+    pub fn tell(settings: &Settings, pipeline: &str, action: Action) -> Result<(), Failure> {
+        let mut inbox = Self::open(settings, &Cluster::connect(settings)?, pipeline)?;
+        inbox.send(String::new(), &Order { action, body: &[] })?;
+        inbox.commit()
     }
 
     pub fn commit(&mut self) -> Result<(), Failure> {

@@ -11,6 +11,7 @@ impl Logs {
         for (index, old) in old.iter_mut().enumerate() {
             let was = Shard { index, count, ..layout };
             let first_day = old.event_time.as_ref().and_then(EventTime::first_day);
+            old.devices.borrow().erased.iter().for_each(|hash| new.iter_mut().for_each(|new| new.erase(*hash)));
             // Until its topic is compacted, a shard also restores the devices that it once had.
             for (_, device, known) in std::mem::take(&mut *old.devices.borrow_mut()).iter() {
                 let Some(owner) = was.owns(device).then(|| &mut new[layout.owner(device)]) else { continue };

@@ -28,6 +28,14 @@ pub struct Devices {
     chunks: Vec<Vec<u8>>,
     index: HashTable<Entry>,
     hasher: foldhash::fast::RandomState,
+    /// The hashes of the devices of which nothing may be kept.
+    pub erased: hashbrown::HashSet<u64>,
+}
+
+/// It is stored, so its recipe never changes.
+#[inline]
+pub fn hash_of(device: &[u8]) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(device)
 }
 
 /// Holds until the next `retain`.
@@ -100,6 +108,11 @@ impl Devices {
 
     pub fn len(&self) -> usize {
         self.index.len()
+    }
+
+    #[inline]
+    pub fn is_erased(&self, device: &[u8]) -> bool {
+        !self.erased.is_empty() && self.erased.contains(&hash_of(device))
     }
 
     pub fn bytes(&self) -> usize {

@@ -68,6 +68,13 @@ impl FirstDays {
         claims_new && before.first_day.is_some_and(|first| first < day)
     }
 
+    /// The earlier day holds, so neither the order nor a second import matters.
+    pub fn import(&mut self, device: &[u8], day: i32) {
+        if !self.devices.borrow().is_erased(device) {
+            self.update(device, |known| Known { first_day: Some(known.first_day.unwrap_or(day).min(day)), ..known });
+        }
+    }
+
     /// Takes over a device from another shard.
     pub fn adopt(&mut self, device: &[u8], Known { first_day, last_seen, .. }: Known) {
         self.update(device, |known| Known { first_day, last_seen, ..known });

@@ -3,6 +3,7 @@
 
 mod dealing;
 mod devices;
+mod erased;
 mod event_time;
 mod explain;
 mod first_days;
@@ -17,14 +18,15 @@ mod time;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use devices::{Devices, MAX_DEVICE_BYTES, SharedDevices};
+use devices::{Devices, SharedDevices};
+pub use devices::{MAX_DEVICE_BYTES, hash_of as device_hash};
 use event_time::{EventTime, Gap, Seen};
 use first_days::FirstDays;
 use layout::{Field, Layout, Spans};
 use route::Route;
 pub use settings::Settings;
 use settings::{Path, TimeUnit};
-use time::Calendar;
+pub use time::Calendar;
 
 use crate::config::{self, Fault};
 use crate::counts::Counter;
@@ -51,6 +53,8 @@ pub struct Logs {
     misplaced: Option<String>,
     devices: SharedDevices,
     first_days: FirstDays,
+    /// The devices that were erased since the last save.
+    newly_erased: Vec<u64>,
     repaired: Vec<u8>,
     event_time: Option<EventTime>,
     gap: Gap,
@@ -121,6 +125,7 @@ impl Logs {
             misplaced: None,
             first_days: FirstDays::new(devices.clone(), *forget_devices_after),
             devices,
+            newly_erased: Vec::new(),
             repaired: Vec::new(),
             event_time,
             gap: Gap::default(),
@@ -154,7 +159,7 @@ impl Logs {
             return Err(self.no_content());
         }
         let denial = self.is_new.and_then(raw).and_then(denial);
-        let clock = xxhash_rust::xxh3::xxh3_64(device.id(bytes)) as u32;
+        let clock = device_hash(device.id(bytes)) as u32;
         Ok(Some(Log { json: within(text), spans, device, clock, time, denial }))
     }
 
@@ -183,6 +188,10 @@ impl Logs {
     fn split(&mut self, record: &Record, mut log: Log, outbox: &mut Outbox) {
         let bytes = record.value.unwrap_or_default();
         let device = log.device.id(bytes);
+        if self.devices.borrow().is_erased(device) {
+            self.event_time.iter_mut().for_each(|event_time| event_time.watermark.pass_over(log.clock));
+            return outbox.counts.one(Counter::Skipped, "erased");
+        }
         let mut text = &bytes[log.json.clone()];
         let mut is_repaired = false;
         if let Some(is_new) = self.is_new
@@ -278,6 +287,8 @@ impl Pipeline for Logs {
     }
 
     fn open(&mut self, lanes: &[String]) {
+        // Until the state topic is compacted, its older records still name them.
+        self.clear_erased();
         self.event_time.iter_mut().for_each(|event_time| event_time.open(lanes, self.gap.take()));
     }
 
@@ -312,6 +323,7 @@ impl Pipeline for Logs {
     }
 
     fn save(&mut self, put: &mut Put) {
+        self.save_erased(put);
         self.gap.save(put);
         let has_expired = self.event_time.as_mut().is_some_and(|event_time| event_time.save(put));
         if self.first_days.save(put) || has_expired {
@@ -323,6 +335,7 @@ impl Pipeline for Logs {
     fn restore(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), UnreadableState> {
         match key {
             [first_days::TAG, device @ ..] => self.first_days.restore(device, value),
+            [erased::TAG, hash @ ..] => self.restore_erased(hash, value),
             [event_time::GAP_TAG] => self.gap.restore(value),
             [tag, ..] if event_time::TAGS.contains(tag) => {
                 self.event_time.as_mut().map_or(Ok(()), |event_time| event_time.restore(key, value))

@@ -23,6 +23,14 @@ impl Logs {
                     self.process(&record, parsed, outbox);
                 }
             }
+            Action::FirstDays => {
+                let days = serde_json::Deserializer::from_slice(order.body).into_iter::<(String, i32)>();
+                let own = days.map_while(Result::ok).filter(|(device, _)| self.shard.owns(device.as_bytes()));
+                own.for_each(|(device, day)| self.first_days.import(device.as_bytes(), day));
+            }
+            // Every shard keeps the hash, which does not say whose the device is.
+            Action::EraseDevice { hash } => self.erase(*hash),
+            Action::Fill { .. } | Action::EraseKey { .. } | Action::Pause { .. } => {}
         }
     }
 

@@ -122,6 +122,11 @@ impl Database {
         Ok(Self { pool, control, schema: settings.schema.to_string() })
     }
 
+    /// A table of the dimensions' schema, as SQL.
+    pub(super) fn qualified(&self, table: &str) -> String {
+        format!("{}.{}", quoted(&self.schema), quoted(table))
+    }
+
     /// A connection that no table is waiting for.
     pub(super) async fn spare_client(&self) -> Option<deadpool_postgres::Client> {
         self.pool.timeout_get(&Timeouts { wait: Some(Duration::ZERO), ..self.pool.timeouts() }).await.ok()

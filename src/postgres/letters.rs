@@ -6,6 +6,7 @@ use sqlx::Row;
 use super::Database;
 use super::connect::outage;
 use super::transaction::Transaction;
+use crate::config::Period;
 use crate::dead_letter::{self, Letter, Source};
 use crate::failure::Failure;
 
@@ -41,6 +42,17 @@ impl Database {
             visit(StoredLetter { id: row.get(0), written_at: row.get(1), outcome: row.get(2), letter })?;
         }
         Ok(())
+    }
+
+    /// Deletes some of the letters that are older than `retention`, and says whether there may be more.
+    pub async fn expire_letters(&self, retention: Period) -> Result<bool, Failure> {
+        const MOST: u64 = 10_000;
+        let expire = "DELETE FROM terrace.dead_letters WHERE id = ANY (ARRAY (SELECT id FROM terrace.dead_letters
+            WHERE schema_name = $1 AND written_at < now() - $2 * interval '1 ms' LIMIT $3 FOR UPDATE SKIP LOCKED))";
+        // A longer one would reach back before PostgreSQL's calendar.
+        let retention = retention.millis().min(jiff::Timestamp::now().as_millisecond());
+        let expire = sqlx::query(expire).bind(&self.schema).bind(retention).bind(MOST as i64);
+        Ok(expire.execute(&self.control).await.map_err(outage)?.rows_affected() == MOST)
     }
 
     /// How many of a rule's letters have been settled. A change shows that someone else has been at them.

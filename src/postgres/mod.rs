@@ -7,7 +7,9 @@ mod catalogue;
 mod chunks;
 mod connect;
 mod copy;
+mod erase;
 mod facts;
+mod import;
 mod letters;
 mod owner;
 mod read;
@@ -19,5 +21,6 @@ mod transaction;
 
 pub use address::Address;
 pub use connect::{Database, url};
+pub use import::QueryRows;
 pub use owner::FirstRun;
 pub use targets::{Reached, Status, Target};

@@ -20,7 +20,7 @@ impl Database {
         let query =
             "UPDATE terrace.owners o SET environment = CASE WHEN $3 THEN $2 ELSE environment END WHERE schema_name = $1
             RETURNING environment, first_offsets::text, ARRAY (SELECT unnest(first_tables) EXCEPT
-                SELECT table_name FROM terrace.targets WHERE schema_name = $1 AND state IS NOT NULL)";
+                SELECT table_name FROM terrace.targets WHERE schema_name = $1 AND state -> 'inputs' <> '{}')";
         let query = sqlx::query_as(query).bind(&self.schema).bind(environment).bind(take_over);
         let found: Option<(String, String, Vec<String>)> = query.fetch_optional(&self.control).await.map_err(outage)?;
         let Some((owner, offsets, tables)) = found else { return Ok(None) };

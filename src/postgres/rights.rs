@@ -3,7 +3,6 @@
 use super::{Database, catalogue};
 use crate::dimensions::Rule;
 use crate::failure::Failure;
-use crate::store::quoted;
 
 /// What the role lacks, each as the statement that would give it.
 const MISSING: &str = "
@@ -35,7 +34,7 @@ impl Database {
 
     /// Whether a rule's table can serve it. `None` while there is no table.
     pub async fn suits(&self, rule: &Rule) -> Result<Option<Result<(), String>>, Failure> {
-        let (mut client, name) = (self.client().await?, format!("{}.{}", quoted(&self.schema), quoted(&rule.target)));
+        let (mut client, name) = (self.client().await?, self.qualified(&rule.target));
         Ok(catalogue::shape(&client.transaction().await?, &name).await?.map(|shape| shape.check(rule)))
     }
 }

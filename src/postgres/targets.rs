@@ -37,6 +37,7 @@ pub struct Reached {
 pub enum Status {
     Waiting,
     Broken,
+    Paused,
 }
 
 fn json(state: &State) -> String {
@@ -66,6 +67,10 @@ impl Database {
         let claim = store.inner.prepare_cached(claim).await?;
         let stored = store.inner.query_one(&claim, &[&self.schema, &rule.target]).await?.get(0);
         let (mut state, shape) = self.take_up(&mut store, &rule, stored, State::beginning_at(first, inputs)).await?;
+        // Only an import has had it so far.
+        if state.inputs.0.is_empty() {
+            state.inputs = first.clone();
+        }
         state.resume(&rule, inputs, accepted)?;
         let needed = alterations(&rule, shape.as_ref(), &Batch::new(&rule), &mut state);
         store.alter(&rule, &needed).await?;
@@ -102,13 +107,13 @@ impl Database {
         Ok(store.run(forget, &[&self.schema, &table]).await.map(drop)?)
     }
 
-    async fn save(&self, store: &Transaction<'_>, table: &str, state: &State) -> Result<(), Failure> {
+    pub(super) async fn save(&self, store: &Transaction<'_>, table: &str, state: &State) -> Result<(), Failure> {
         let save = "UPDATE terrace.targets SET state = $3::text::jsonb WHERE schema_name = $1 AND table_name = $2";
         Ok(store.run(save, &[&self.schema, &table, &json(state)]).await.map(drop)?)
     }
 
     /// Waits for the daemon's batch to end, and keeps its next one waiting. Returns the stored state.
-    async fn hold(&self, store: &Transaction<'_>, table: &str) -> Result<Option<String>, Failure> {
+    pub(super) async fn hold(&self, store: &Transaction<'_>, table: &str) -> Result<Option<String>, Failure> {
         store.inner.batch_execute("SET LOCAL lock_timeout = '30s'").await?;
         let hold = "INSERT INTO terrace.targets AS t (schema_name, table_name, status) VALUES ($1, $2, 'stopped')
             ON CONFLICT (schema_name, table_name) DO UPDATE SET status = t.status RETURNING state::text";
@@ -211,7 +216,7 @@ impl Database {
     }
 
     pub async fn set_status(&self, table: &str, status: Status, detail: &str) -> Result<(), Failure> {
-        let status = ["waiting", "broken"][status as usize];
+        let status = ["waiting", "broken", "paused"][status as usize];
         let upsert = "INSERT INTO terrace.targets (schema_name, table_name, status, detail) VALUES ($1, $2, $3, $4)
             ON CONFLICT (schema_name, table_name) DO UPDATE SET status = excluded.status, detail = excluded.detail";
         sqlx::query(upsert)
@@ -240,7 +245,7 @@ impl Database {
     }
 }
 
-fn decode(stored: &str, table: &str) -> Result<State, Failure> {
+pub(super) fn decode(stored: &str, table: &str) -> Result<State, Failure> {
     crate::versioned::decode(stored.as_bytes(), FORMAT)
         .map_err(|cause| Failure::NeedsPerson(format!("cannot read the state of {table}: {cause}")))
 }

@@ -12,7 +12,7 @@ use super::statements::{self, Statements};
 use super::{Database, catalogue, chunks};
 use crate::config::Period;
 use crate::dimensions::Rule;
-use crate::dimensions::batch::Letter;
+use crate::dimensions::batch::{Batch, Letter};
 use crate::dimensions::memory::{Page, Recall};
 use crate::dimensions::plan::{Version, Writes};
 use crate::dimensions::rows::{Row, Rows};
@@ -26,7 +26,7 @@ pub struct Transaction<'a> {
     database: &'a Database,
     has_written: bool,
     /// The table's name, quoted and qualified.
-    name: String,
+    pub(super) name: String,
 }
 
 type Parameters<'a> = Vec<Parameter<'a>>;
@@ -48,12 +48,7 @@ impl<'a> Transaction<'a> {
         let inner = client.transaction().await?;
         // A deferred constraint would fail the commit, where no row can be told from the others.
         inner.batch_execute("SET CONSTRAINTS ALL IMMEDIATE").await?;
-        Ok(Self {
-            inner,
-            database,
-            has_written: false,
-            name: format!("{}.{}", quoted(&database.schema), quoted(&rule.target)),
-        })
+        Ok(Self { inner, database, has_written: false, name: database.qualified(&rule.target) })
     }
 
     /// A backlog grows a table far faster than autovacuum notices, and until then readers' queries by key scan it whole.
@@ -138,6 +133,10 @@ impl Store for Transaction<'_> {
             self.inner.batch_execute(&statements::alter(&self.name, rule, alteration)).await?;
         }
         Ok(())
+    }
+
+    async fn drop_erased(&mut self, rule: &Rule, batch: &mut Batch) -> Result<(), StoreError> {
+        Ok(self.database.drop_erased(self, rule, batch).await?)
     }
 
     async fn recall(&mut self, rule: &Rule, stream: u64, from: &[u8], recall: &mut Recall) -> Result<(), StoreError> {

@@ -113,6 +113,11 @@ impl Store for Sqlite {
         Ok(self.shapes.get(&rule.target).cloned())
     }
 
+    /// A replay begins with nothing, so it has erased nothing.
+    async fn drop_erased(&mut self, _: &Rule, _: &mut Batch) -> Result<(), StoreError> {
+        Ok(())
+    }
+
     /// SQLite cannot change a column's type, so a table that widens is copied. Rules do not change during a replay.
     async fn alter(&mut self, rule: &Rule, alterations: &[Alteration]) -> Result<(), StoreError> {
         let before = self.shapes.remove(&rule.target).unwrap_or_default().columns;

@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use crate::cli::print::printable;
@@ -35,4 +36,15 @@ pub fn table<const N: usize>(heads: [&str; N], rows: impl IntoIterator<Item = [S
         cells.join("  ").trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
+}
+
+/// Shows on a terminal how many things are done, out of `total` if that is known.
+pub fn progress(things: &str, total: Option<u64>) -> ProgressBar {
+    let template = match total {
+        Some(_) => "{wide_bar} {human_pos}/{human_len} {msg}, {eta} left",
+        None => "{spinner} {human_pos} {msg}",
+    };
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style);
+    bar.with_message(things.to_owned()).with_finish(ProgressFinish::AndClear)
 }

@@ -6,6 +6,7 @@ use crate::config::{Settings, TopicName};
 use crate::error::Error;
 use crate::facts::Facts;
 use crate::kafka::Cluster;
+use crate::pipeline::Pipeline;
 use crate::postgres::Database;
 use crate::progress::InputTopic;
 use crate::{dimensions, facts, suggest};
@@ -37,6 +38,29 @@ impl Site {
     pub fn dimensions(&self, settings: &Settings) -> BTreeMap<String, dimensions::Rule> {
         settings.dimensions.with_rows(&self.dimension_rows).rules
     }
+
+    pub fn database(&self, settings: &Settings) -> Result<&Database, Error> {
+        crate::postgres::url(&settings.postgres)?;
+        Ok(self.database.as_ref().expect("a site is offline only where no database is asked for"))
+    }
+
+    pub fn dimension(&self, settings: &Settings, name: &str) -> Result<dimensions::Rule, Error> {
+        let mut book = settings.dimensions.with_rows(&self.dimension_rows);
+        book.rules.remove(name).ok_or_else(|| match book.broken.get(name) {
+            Some(cause) => Error::Config(format!("the rule of {name} is broken: {cause}")),
+            None => unknown("dimension", name, book.rules.keys().map(String::as_str)),
+        })
+    }
+
+    /// Whether a rule that is on is a fact or a dimension.
+    pub fn is_fact(&self, settings: &Settings, name: &str) -> Result<bool, Error> {
+        let (facts, dimensions) = (self.facts(settings)?, self.dimensions(settings));
+        match (facts.outputs().contains(&name), dimensions.contains_key(name)) {
+            (true, true) => Err(Error::Usage(format!("{name} is both a fact and a dimension; rename one of them"))),
+            (false, false) => Err(unknown("rule", name, dimensions.keys().map(String::as_str).chain(facts.outputs()))),
+            (is_fact, _) => Ok(is_fact),
+        }
+    }
 }
 
 /// The topic of this name or, failing that, the one that terrace writes under its prefix.
@@ -57,4 +81,8 @@ pub fn topic(settings: &Settings, cluster: &Cluster, name: &str) -> Result<Input
 /// The end of a message about a name that is not known.
 pub fn hint<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     suggest::nearest(typed, known).map(|name| format!("; did you mean {name:?}?")).unwrap_or_default()
+}
+
+pub fn unknown<'a>(kind: &str, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+    Error::Usage(format!("no {kind} that is on is called {typed:?}{}", hint(typed, known)))
 }

@@ -44,3 +44,8 @@ pub fn shown(millis: i64, zone: &TimeZone) -> String {
     let instant = Timestamp::from_millisecond(millis).unwrap_or_default();
     format!("{:.3}", instant.display_with_offset(zone.to_offset(instant)))
 }
+
+/// Of epoch seconds or milliseconds. From 1973 on, no number can be both.
+pub fn epoch_millis(number: i64) -> i64 {
+    if number < 100_000_000_000 { number.saturating_mul(1000) } else { number }
+}

@@ -25,6 +25,7 @@ use crate::store::Applier;
 
 pub const NAME: &str = "dimensions";
 const RULES_INTERVAL: Duration = Duration::from_millis(250);
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(600);
 /// Each reader has its own queues and batches.
 const MAX_READERS: usize = 4;
 /// Tables this many records apart are not worth two readers.
@@ -42,8 +43,8 @@ struct Roster<'a> {
     context: &'a Context<'a>,
     cluster: Cluster<'a>,
     inputs: Inputs,
-    /// The rows that `rules` was made from.
-    rows: Option<Vec<RuleRow>>,
+    /// The rows that `rules` was made from, and the tables that were paused then.
+    rows: Option<(Vec<RuleRow>, Vec<String>)>,
     first: FirstRun,
     /// Those of this shard.
     rules: BTreeMap<String, Arc<Rule>>,
@@ -108,7 +109,13 @@ impl Roster<'_> {
     fn run(mut self) -> Result<Ending, Failure> {
         let Context { control, settings, .. } = self.context;
         let (mut rules_due, mut survey_due) = (Instant::now(), Instant::now() + SURVEY_INTERVAL);
+        let mut expiry_due = Instant::now();
         loop {
+            if Instant::now() >= expiry_due {
+                let has_more =
+                    self.wait(self.context.database.expire_letters(settings.output.dead_letter_retention))?;
+                expiry_due = Instant::now() + if has_more { RULES_INTERVAL } else { EXPIRY_INTERVAL };
+            }
             if Instant::now() >= rules_due {
                 control.beat();
                 self.follow_rules()?;
@@ -151,12 +158,13 @@ impl Roster<'_> {
     /// Takes tables whose rule has changed out of their readers.
     fn follow_rules(&mut self) -> Result<(), Failure> {
         let Context { database, settings, control, .. } = self.context;
-        let rows = self.wait(database.dimension_rules())?;
+        let rows = (self.wait(database.dimension_rules())?, self.wait(database.paused())?);
         if self.rows.as_ref() == Some(&rows) {
             return Ok(());
         }
         self.settle(true)?;
-        let book = settings.dimensions.with_rows(&rows);
+        let mut book = settings.dimensions.with_rows(&rows.0);
+        let paused: Vec<&String> = rows.1.iter().filter(|table| book.rules.remove(*table).is_some()).collect();
         let unreadable = Rule::for_unreadable();
         let rules = book.rules.into_iter().chain([(unreadable.target.clone(), unreadable)]);
         let mut rules: BTreeMap<String, Arc<Rule>> = rules.map(|(table, rule)| (table, Arc::new(rule))).collect();
@@ -175,7 +183,11 @@ impl Roster<'_> {
             tracing::error!(table, cause, "a row of terrace.table_process is refused");
             self.wait(database.set_status(table, Status::Broken, cause))?;
         }
-        let named: Vec<&str> = rules.keys().chain(broken.iter().map(|(table, _)| table)).map(String::as_str).collect();
+        for table in &paused {
+            self.wait(database.set_status(table, Status::Paused, "see `terrace resume`"))?;
+        }
+        let named: Vec<&str> =
+            rules.keys().chain(paused).chain(broken.iter().map(|(table, _)| table)).map(String::as_str).collect();
         self.wait(database.stop_all_but(&named))?;
         let is_own = |table: &str| control.shard.owns(table.as_bytes());
         self.refused = broken
@@ -285,7 +297,7 @@ impl Roster<'_> {
         match status {
             _ if before.as_ref().is_some_and(|before| before.failure.to_string() == cause) => {}
             Status::Waiting => tracing::warn!(table, cause, "a table waits, then resumes from its last commit"),
-            Status::Broken => tracing::error!(table, cause, "a table has stopped"),
+            _ => tracing::error!(table, cause, "a table has stopped"),
         }
         let mut backoff = before.map(|before| before.backoff).unwrap_or_default();
         let retry_at = Some(Instant::now() + backoff.next_pause());

@@ -26,7 +26,7 @@ use visitors::Visitors;
 use windows::Windows;
 
 use super::Logs;
-use super::devices::{SharedDevices, VISIT_DAYS};
+use super::devices::{Known, SharedDevices, VISIT_DAYS};
 use super::layout::{Layout, Spans};
 use crate::config::{self, Fault};
 use crate::counts::Counter;
@@ -188,6 +188,11 @@ impl EventTime {
     /// Roughly the memory of the logs that wait.
     pub fn bytes(&self) -> usize {
         self.results.timeline.weight()
+    }
+
+    /// Takes a device that is no longer known out of the stored visitors. `known` is what was known of it.
+    pub fn forget_visits(&mut self, known: Known) {
+        visitors::visits(known).for_each(|day| self.results.visitors.list_again(day));
     }
 
     /// The first day that has visitors.

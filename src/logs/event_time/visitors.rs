@@ -28,6 +28,16 @@ struct Day {
     is_unsaved: bool,
 }
 
+impl Day {
+    fn add(&mut self, device: &[u8]) {
+        let mut list = self.lists.pop_if(|list| list.len() < LIST_BYTES).unwrap_or_default();
+        list.extend_from_slice(&(device.len() as u16).to_be_bytes());
+        list.extend_from_slice(device);
+        self.lists.push(list);
+        self.is_unsaved = true;
+    }
+}
+
 fn key(day: i32, list: u32) -> Vec<u8> {
     [&[TAG][..], &day.to_be_bytes(), &list.to_be_bytes()].concat()
 }
@@ -60,16 +70,20 @@ impl Visitors {
 
     /// Says whether this is the device's first visit of the day.
     pub fn admit(&mut self, day: i32, device: &[u8]) -> bool {
-        if !self.mark(day, device) {
-            return false;
+        let is_first = !self.devices.borrow().is_erased(device) && self.mark(day, device);
+        if is_first {
+            self.days.entry(day).or_default().add(device);
         }
-        let day = self.days.entry(day).or_default();
-        let mut list = day.lists.pop_if(|list| list.len() < LIST_BYTES).unwrap_or_default();
-        list.extend_from_slice(&(device.len() as u16).to_be_bytes());
-        list.extend_from_slice(device);
-        day.lists.push(list);
-        day.is_unsaved = true;
-        true
+        is_first
+    }
+
+    /// Replaces a day's stored lists by the visitors that are known now.
+    pub fn list_again(&mut self, number: i32) {
+        let Some(day) = self.days.get_mut(&number) else { return };
+        self.expired.push((number, std::mem::take(day).stored));
+        let devices = self.devices.borrow();
+        let visitors = devices.iter().filter(|(.., known)| visits(*known).any(|visit| visit == number));
+        visitors.for_each(|(_, device, _)| day.add(device));
     }
 
     pub fn expire_before(&mut self, oldest: i32) {

@@ -1,6 +1,9 @@
 //! The verbs that look at data and put it right, as an operator types them.
 
+mod erase;
+mod import;
 mod looking;
+mod pause;
 mod resend;
 
 use serde_json::Value;

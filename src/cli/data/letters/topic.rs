@@ -141,7 +141,8 @@ impl<P: Pipeline, F: Fn() -> Result<P, Error>> Trial<P, F> {
         }
         self.outbox.clear();
         self.pipeline.obey(order, &mut self.outbox);
-        let (Action::Resend(resend), dead_letters) = (&order.action, self.outbox.topics().len() - 1);
+        let Action::Resend(resend) = &order.action else { return Ok(None) };
+        let dead_letters = self.outbox.topics().len() - 1;
         let refusal = self.outbox.outputs().filter(|output| output.topic == dead_letters).find_map(|output| {
             let record = Record { value: Some(output.value), ..resend.record(&[]) };
             Assembler::default().take(&record, output.key).ok()?.map(|(_, letter)| letter)
