@@ -8,6 +8,9 @@ use crate::failure::Failure;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// What was compared is not the same.
+    #[error("{0}")]
+    Differs(String),
     #[error("{0}")]
     Usage(String),
     /// An input holds something unusable. The message names the line.
@@ -39,6 +42,7 @@ impl Error {
 
     pub fn exit_code(&self) -> u8 {
         match self {
+            Self::Differs(_) => 1,
             Self::Usage(_) => 64,
             Self::BadInput(_) => 65,
             Self::NoInput(_) => 66,

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use crate::counts::{Counter, Counts};
 use crate::dead_letter::{self, Scope};
+use crate::gate::Gate;
 use crate::record::{MAX_RECORD_BYTES, Record};
 use crate::refusal::{Reason, Refusal};
 
@@ -17,6 +18,7 @@ pub struct Outbox {
     bytes: Vec<u8>,
     entries: Vec<Entry>,
     pub counts: Counts,
+    pub gate: Gate,
 }
 
 pub struct Destination {
@@ -46,7 +48,7 @@ pub struct Output<'a> {
 
 impl Outbox {
     pub fn new(topics: Vec<Destination>) -> Self {
-        Self { topics, bytes: Vec::new(), entries: Vec::new(), counts: Counts::default() }
+        Self { topics, bytes: Vec::new(), entries: Vec::new(), counts: Counts::default(), gate: Gate::default() }
     }
 
     /// One that is never sent, for finding out what a pipeline would do.
@@ -81,6 +83,9 @@ impl Outbox {
     /// A dead letter for only some of what the record holds.
     #[cold]
     pub fn dead_letter_for(&mut self, record: &Record, rule: &str, refusal: &Refusal, scope: &Scope) {
+        if !self.gate.phase(rule, record.origin).is_within() {
+            return self.counts.one(Counter::Skipped, "muted");
+        }
         self.counts.one(Counter::DeadLetters, refusal.reason.code());
         let topic = self.topics.len() - 1;
         let key = self.hold(record.origin.to_string().as_bytes());
@@ -128,6 +133,10 @@ pub struct Draft<'a> {
 }
 
 impl Draft<'_> {
+    pub fn gate(&self) -> &Gate {
+        &self.outbox.gate
+    }
+
     pub fn hold(&mut self, bytes: &[u8]) -> Held {
         self.outbox.hold(bytes)
     }

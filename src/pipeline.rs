@@ -97,6 +97,9 @@ pub trait Pipeline {
     /// Hands over the state that changed since the last call. No key starts with `_`.
     fn save(&mut self, put: &mut Put);
 
+    /// Whether a state record holds knowledge that the input may no longer give, which a reprocessing starts with.
+    fn is_lasting(key: &[u8]) -> bool;
+
     /// Takes back saved state, in the order it was saved.
     fn restore(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), UnreadableState>;
 

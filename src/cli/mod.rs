@@ -128,7 +128,7 @@ async fn run(Arguments { site, command }: Arguments, layers: &Layers, settings: 
         Command::Replay(options) => Ok(account::account(&replay::replay(&settings, &options).await?, &options.out)),
         Command::Mock(options) => mock::run(&settings, &options),
         Command::Setup(command) => setup::run(command, layers, &settings).await,
-        Command::Data(command) => data::run(command, &settings).await,
+        Command::Data(command) => data::run(command, settings).await,
         Command::Demo(options) => demo::run(&settings, &options).await,
     }
 }

@@ -202,6 +202,15 @@ impl Settings {
                 return Err(Fault::new(key, "at least one is needed"));
             }
         }
+        for name in self.start.emit.keys().filter(|name| !["logs", "facts"].contains(&name.as_str())) {
+            // The facts judge the other names, since some of their rules may be in the database.
+            if name == "dimensions" || crate::suggest::nearest(name, ["logs", "facts"]).is_some() {
+                return Err(Fault::new(
+                    format!("start.emit.{name}"),
+                    "only logs, facts and a fact's topic can be muted",
+                ));
+            }
+        }
         self.kafka.check().map_err(|fault| fault.under("kafka"))?;
         self.postgres.check().map_err(|fault| fault.under("postgres"))?;
         for (key, topic) in self.written_topics() {

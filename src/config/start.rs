@@ -15,6 +15,9 @@ pub struct Starts {
     facts: Start,
     /// The same for the dimensions.
     dimensions: Start,
+    /// Where a first run begins to write, under `logs`, `facts` or one fact's topic. What lies before only builds state.
+    #[serde(default)]
+    pub emit: BTreeMap<String, Start>,
 }
 
 impl Starts {
@@ -27,7 +30,7 @@ impl Starts {
     }
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
 pub enum Start {

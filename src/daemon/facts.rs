@@ -53,28 +53,31 @@ pub fn run(
     Task::start(settings, control, &settings.changes.topics, facts)?.run()
 }
 
-async fn gather(settings: &Settings, control: &Arc<Control>) -> Result<Given, Failure> {
+/// The rows that the look-ups' files and tables give.
+pub async fn fills(settings: &Settings, database: Option<&Database>) -> Result<Rc<[Fill]>, Failure> {
     let mut fills = fill_files::read(settings).map_err(misconfigured)?;
-    let mut tables =
+    let tables =
         settings.facts.enabled_lookups().filter_map(|(name, table)| Some((name, table, table.fill_table.as_ref()?)));
-    if settings.postgres.url.is_none() {
-        return match tables.next() {
-            Some((name, ..)) => {
-                Err(misconfigured(Fault::new(format!("facts.lookups.{name}.fill_table"), "it needs postgres.url")))
-            }
-            None => Ok(Given { rows: watch::channel(Vec::new()).1, fills: fills.into() }),
-        };
-    }
-    let database = Database::open(&settings.postgres).await?;
     for (name, table, place) in tables {
+        let unset = || misconfigured(Fault::new(format!("facts.lookups.{name}.fill_table"), "it needs postgres.url"));
+        let database = database.ok_or_else(unset)?;
         let rows = database.current_rows(place, &[table.key_columns(), table.columns.to_vec()].concat()).await;
         let rows =
             rows.map_err(|cause| Failure::Outage(format!("cannot read facts.lookups.{name}.fill_table: {cause}")))?;
         fills.push(Fill { lookup: name.clone(), place: place.clone(), rows });
     }
+    Ok(fills.into())
+}
+
+async fn gather(settings: &Settings, control: &Arc<Control>) -> Result<Given, Failure> {
+    if settings.postgres.url.is_none() {
+        return Ok(Given { rows: watch::channel(Vec::new()).1, fills: fills(settings, None).await? });
+    }
+    let database = Database::open(&settings.postgres).await?;
+    let fills = fills(settings, Some(&database)).await?;
     let (sender, rows) = watch::channel(database.fact_rules().await?);
     tokio::spawn(follow(database, sender, control.clone(), std::thread::current()));
-    Ok(Given { rows, fills: fills.into() })
+    Ok(Given { rows, fills })
 }
 
 async fn follow(database: Database, known: watch::Sender<Vec<RuleRow>>, control: Arc<Control>, task: Thread) {

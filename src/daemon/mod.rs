@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 pub use control::{Control, Ending, SURVEY_INTERVAL};
 use crew::Crew;
+pub use facts::fills;
 use systemd::Systemd;
 use tokio::signal::unix::{SignalKind, signal};
 

@@ -83,6 +83,20 @@ impl State {
         }
     }
 
+    /// For a new table that is to stand in for the table `live`.
+    pub fn for_rebuild(rule: &Rule, live: &str, first: &Progress, inputs: &[InputTopic]) -> Result<Self, Failure> {
+        let mut state = Self { rebuilds: Some(live.into()), ..Self::beginning_at(first, inputs) };
+        state.resume(rule, inputs, Accepted::default()).map(|()| state)
+    }
+
+    /// Its table begins as a copy of the one that has the state `live`.
+    pub fn copy_from(&mut self, live: Self, rule: &Rule) {
+        (self.is_partial, self.inferred) = (live.is_partial, live.inferred);
+        let declared = rule.columns.iter().filter(|column| column.declared.kind.is_some());
+        declared.for_each(|column| drop(self.inferred.remove(&*column.name)));
+        self.keep_columns_of(rule);
+    }
+
     pub fn has_table(&self) -> bool {
         !self.columns.is_empty()
     }

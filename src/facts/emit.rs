@@ -12,6 +12,7 @@ use super::waiting::Row;
 use crate::changes::Change;
 use crate::counts::Counter;
 use crate::dead_letter::Scope;
+use crate::gate::{Gate, Phase};
 use crate::outbox::Outbox;
 use crate::record::Record;
 use crate::refusal::{Reason, Refusal};
@@ -65,15 +66,17 @@ impl Joiner {
         if count > MAX_ROWS {
             return Err(Refusal::new(Reason::TooManyElements, format!("its joins give over {MAX_ROWS} rows")));
         }
-        let (mut passed, mut missed) = (Vec::new(), Vec::new());
+        let (mut passed, mut missed, mut muted) = (Vec::new(), Vec::new(), 0);
+        let own_phase = outbox.gate.phase(&rule.topic, driver.record.origin);
         outbox.all_or_nothing(|draft| {
             let source = draft.hold(driver.record.origin.to_string().as_bytes());
             for mut combination in 0..count {
-                let (mut others, mut is_new) = (Vec::new(), written_below.is_none());
+                let (mut others, mut is_new, mut phase) = (Vec::new(), written_below.is_none(), own_phase);
                 for (join, rows) in rule.joins.iter().zip(matches) {
                     let row = rows.get(combination % rows.len().max(1));
                     combination /= rows.len().max(1);
                     is_new |= !join.is_optional && row.map(|row| row.number) >= written_below;
+                    phase = row.filter(|_| !join.is_optional).map_or(phase, |row| row.phase.max(phase));
                     others.push(row.map(|row| &row.cells));
                 }
                 if !is_new {
@@ -88,16 +91,20 @@ impl Joiner {
                 }
                 let inputs = self.inputs(driver, &others);
                 let (key, row) = (draft.hold(rule.output.key(inputs)?.as_bytes()), rule.output.row(inputs)?);
-                if let Some(topic) = rule.written_to {
+                muted += u64::from(!phase.is_within());
+                if let Some(topic) = rule.written_to.filter(|_| phase.is_within()) {
                     draft.write(topic, &key, &source, |out| {
                         output::write(&row, out);
                         Ok(())
                     })?;
                 }
-                self.pass_on(driver, &row, &mut passed);
+                self.pass_on((driver, &row), (draft.gate(), phase), &mut passed);
             }
             Ok(())
         })?;
+        if muted > 0 {
+            outbox.counts.add(Counter::Skipped, "muted", muted);
+        }
         missed.into_iter().for_each(|table| outbox.counts.add(Counter::LookupMisses, table.clone(), 1));
         let mut kept = Vec::with_capacity(passed.len());
         for (rule, join, row) in passed {
@@ -113,7 +120,12 @@ impl Joiner {
         Ok(kept)
     }
 
-    fn pass_on(&self, driver: &Driver, fact: &output::Row, passed: &mut Vec<(usize, usize, Result<Row, Refusal>)>) {
+    fn pass_on(
+        &self,
+        (driver, fact): (&Driver, &output::Row),
+        (gate, phase): (&Gate, Phase),
+        passed: &mut Vec<(usize, usize, Result<Row, Refusal>)>,
+    ) {
         let read = |name: &str| {
             let alike = || fact.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
             let column = fact.iter().find(|(known, _)| *known == name).or_else(alike);
@@ -123,7 +135,9 @@ impl Joiner {
         for (index, rule) in self.rules.iter().enumerate().skip(driver.rule + 1) {
             for (place, join) in rule.joins.iter().enumerate().filter(joins_it) {
                 let kept = join.keep(&rule.selection.table.zone, read, &mut None).transpose();
+                let is_same_cut = gate.span(&rule.topic) == gate.span(&self.rules[driver.rule].topic);
                 let timed = |row| Row {
+                    phase: if is_same_cut { phase } else { gate.phase(&rule.topic, driver.record.origin) },
                     time: driver.time,
                     since: driver.since,
                     is_owed: join.reports_unused,

@@ -16,6 +16,7 @@ use super::waiting::Row;
 use crate::changes::{Change, Field, Table, Trace};
 use crate::counts::Counter;
 use crate::dead_letter::Scope;
+use crate::gate::Phase;
 use crate::outbox::Outbox;
 use crate::record::Record;
 use crate::refusal::{Reason, Refusal};
@@ -196,7 +197,10 @@ impl Intake<'_> {
                 let passed = joiner.emit(&driver, &Vec::new(), None, self.outbox)?;
                 passed.into_iter().for_each(|(rule, join, row)| joiner.hold_side(rule, join, row));
             }
-            Listener::Side { rule, join } => return hold_side(joiner, (rule, join), (change, index), time, original),
+            Listener::Side { rule, join } => {
+                let phase = self.outbox.gate.phase(&joiner.rules[rule].topic, record.origin);
+                return hold_side(joiner, (rule, join), (change, index), (time, phase), original);
+            }
             Listener::Refused(row) => return Err(self.refused_rows[row].refusal()),
         }
         Ok(())
@@ -210,7 +214,7 @@ fn hold_side(
     joiner: &mut Joiner,
     (rule, place): (usize, usize),
     (change, index): (&Change, usize),
-    time: i64,
+    (time, phase): (i64, Phase),
     original: &impl Fn() -> Rc<Original>,
 ) -> Result<(), Refusal> {
     let (delay, join, since) = (joiner.rules[rule].delay, &joiner.rules[rule].joins[place], joiner.since(time));
@@ -220,7 +224,7 @@ fn hold_side(
         let may_have_missed = since > time.saturating_add(delay - join.after);
         let is_owed = refused.is_none() && (join.reports_unused || may_have_missed);
         let original = (is_owed || join.is_optional).then(original);
-        joiner.hold_side(rule, place, Row { time, since, is_owed, original, change: index as u32, ..row });
+        joiner.hold_side(rule, place, Row { time, since, is_owed, phase, original, change: index as u32, ..row });
     }
     refused.map_or(Ok(()), Err)
 }

@@ -268,6 +268,10 @@ impl Pipeline for Facts {
         }
     }
 
+    fn is_lasting(key: &[u8]) -> bool {
+        ["lookup/", erased::PREFIX].iter().any(|prefix| key.starts_with(prefix.as_bytes()))
+    }
+
     fn restore(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), UnreadableState> {
         match key {
             [watermark::TAG, name @ ..] => self.clock.watermark.restore(name, value)?,

@@ -58,6 +58,10 @@ pub fn compile(settings: &config::Settings, rows: &[RuleRow]) -> Result<(Vec<Rul
             });
         }
     }
+    if let Some(only) = &settings.facts.only {
+        drafts.iter_mut().for_each(|(topic, draft)| draft.enabled = topic == only);
+        refused.clear();
+    }
     Ok((in_order(&drafts, settings)?, refused))
 }
 

@@ -32,6 +32,9 @@ pub struct Settings {
     pub lookups: BTreeMap<String, LookupTable>,
     #[serde(default)]
     pub rules: BTreeMap<TopicName, Rule>,
+    /// The one rule that a reprocessing writes.
+    #[serde(skip)]
+    pub only: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

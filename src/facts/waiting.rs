@@ -14,6 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::cells::Cells;
 use super::ledger::{self, Records, Writer};
 use super::original::Original;
+use crate::gate::Phase;
 use crate::pipeline::UnreadableState;
 
 const PAGE_ROWS: usize = 256;
@@ -32,6 +33,9 @@ pub struct Row {
     /// It came while its rule was paused, so the rule has yet to say whether it wants it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_unjudged: bool,
+    /// Of a joined row, for the rule that joins it.
+    #[serde(default, skip_serializing_if = "Phase::is_within")]
+    pub phase: Phase,
     /// Which of the original's changes it is.
     pub change: u32,
     pub key: Box<str>,

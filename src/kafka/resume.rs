@@ -4,7 +4,7 @@
 use super::client::outage;
 use super::cluster::{Cluster, Inputs};
 use super::seat::{Seat, other_layout};
-use super::start::first_offsets;
+use super::start::{first_offsets, mute};
 use super::state::{Checkpoint, Restored};
 use super::view::View;
 use crate::config::{Settings, TopicChoice};
@@ -50,10 +50,11 @@ pub fn resume(
         if cluster.held(topic, &seat.shapes[*topic])?.iter().any(|held| !held.is_empty()) {
             return Err(Failure::NeedsPerson(format!(
                 "topic {topic} holds records that this app_id did not write; for a trial set output.prefix, or stop the \
-                 other writer and set output.take_over = true to add all of the input to it"
+                 other writer and set start.emit and output.take_over = true"
             )));
         }
     }
+    mute(settings, (pipeline, is_first_run), (seat.outputs(), &unclaimed), &inputs.topics, &mut checkpoint)?;
     checkpoint.outputs.extend(seat.outputs().iter().cloned());
     checkpoint.environment.clone_from(&settings.environment);
     inputs.topics.iter_mut().for_each(|topic| topic.shard = shard);

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use super::cluster::{Cluster, NewTopic, Shapes};
 use super::sink::Sink;
-use super::state::{Restore, Restored, StateTopic};
+use super::state::{Checkpoint, Restore, Restored, StateTopic};
 use super::{hanging, inbox};
 use crate::config::Settings;
 use crate::fail_point::{self, Point};
 use crate::failure::{Accepted, Failure};
+use crate::outbox::Outbox;
 use crate::pipeline::Pipeline;
 use crate::shard::Shard;
 
@@ -52,6 +53,12 @@ impl Seat {
     /// Without the dead letters, which anyone may write.
     pub fn outputs(&self) -> &[String] {
         &self.names[..self.state.index - 1]
+    }
+
+    pub fn outbox(&self, checkpoint: &Checkpoint) -> Outbox {
+        let mut outbox = Outbox::new(self.sink.destinations().take(self.state.index).collect());
+        outbox.gate = checkpoint.gate.clone();
+        outbox
     }
 
     pub fn restore(

@@ -4,14 +4,57 @@ use rdkafka::Offset;
 use rdkafka::error::KafkaError;
 
 use super::client::outage;
+use super::state::Checkpoint;
 use super::view::View;
 use crate::config::{Settings, Start};
+use crate::facts::Facts;
 use crate::failure::Failure;
+use crate::logs::Logs;
+use crate::pipeline::Pipeline;
 use crate::progress::{InputTopic, Progress, TopicProgress, lanes};
 
 /// Empty for the earliest records, which is where anything without an offset begins.
 pub fn first_offsets(settings: &Settings, pipeline: &str, inputs: &[InputTopic]) -> Result<Progress, Failure> {
     locate(settings, &format!("start.{pipeline}"), settings.start.of(pipeline), inputs)
+}
+
+/// Settles from where on a first run writes, and a fact whose topic is `new`, as `start.emit` says.
+pub fn mute(
+    settings: &Settings,
+    (pipeline, is_first_run): (&str, bool),
+    (outputs, new): (&[String], &[&String]),
+    inputs: &[InputTopic],
+    checkpoint: &mut Checkpoint,
+) -> Result<(), Failure> {
+    checkpoint.gate.forget_recreated(inputs);
+    let is_pipeline = |name: &str| [Logs::NAME, Facts::NAME].contains(&name);
+    for (name, start) in &settings.start.emit {
+        let (key, topic) = (format!("start.emit.{name}"), settings.prefixed(name));
+        let is_fact = pipeline == Facts::NAME && !is_pipeline(name);
+        let is_known = outputs.contains(&topic) || settings.facts.rules.keys().any(|rule| **rule == **name);
+        if is_fact && !is_known && !new.is_empty() {
+            return Err(Failure::NeedsPerson(format!(
+                "{key} names neither logs, facts nor a fact's topic; correct it"
+            )));
+        }
+        if !(is_fact && new.contains(&&topic) || name == pipeline && is_first_run) {
+            continue;
+        }
+        let from = locate(settings, &key, start, inputs)?;
+        let next = checkpoint.inputs.by_lane(inputs).into_iter().zip(from.by_lane(inputs));
+        if let Some(((topic, partition), (next, from))) = lanes(inputs).zip(next).find(|(_, (next, from))| from < next)
+            && !matches!(start, Start::Earliest)
+        {
+            return Err(Failure::NeedsPerson(format!(
+                "{key} is at offset {from} of {} partition {partition}, but reading goes on from {next}, which would \
+                 leave a gap; start earlier, or let the old job run on",
+                topic.name
+            )));
+        }
+        let gate = &mut checkpoint.gate;
+        if is_fact { gate.rules.entry(name.clone()).or_default() } else { &mut gate.all }.from = from;
+    }
+    Ok(())
 }
 
 /// The offsets of a place, which messages call by `key`.

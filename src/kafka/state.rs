@@ -18,6 +18,7 @@ use super::source::Source;
 use crate::config::Settings;
 use crate::fail_point::{self, Point};
 use crate::failure::{Accepted, Failure};
+use crate::gate::Gate;
 use crate::merge::Stamp;
 use crate::pipeline::{Put, UnreadableState};
 use crate::progress::{InputTopic, Progress};
@@ -49,12 +50,17 @@ pub struct Checkpoint {
     pub inputs: Progress,
     /// The topics that this task has found empty or was told to take over.
     pub outputs: BTreeSet<String>,
+    #[serde(default)]
+    pub gate: Gate,
+    /// Where a reprocessing ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Progress>,
 }
 
 impl Checkpoint {
     pub fn first(settings: &Settings, shards: usize) -> Self {
         let (environment, inputs, outputs) = (settings.environment.clone(), Progress::default(), BTreeSet::new());
-        Self { format: FORMAT, sequence: 0, environment, shards, inputs, outputs }
+        Self { format: FORMAT, sequence: 0, environment, shards, inputs, outputs, gate: Gate::default(), until: None }
     }
 
     fn encode(&self) -> Vec<u8> {

@@ -70,7 +70,7 @@ impl<'a, P: Pipeline> Task<'a, P> {
             Source::open(&settings.kafka, &settings.task_name(P::NAME), &read, &checkpoint.inputs.by_lane(&read))?;
         let name = |(topic, partition): (&InputTopic, usize)| format!("{}:{partition}", topic.name);
         pipeline.open(&lanes(&inputs.topics).map(name).collect::<Vec<_>>());
-        let outbox = Outbox::new(seat.sink.destinations().take(seat.state.index).collect());
+        let outbox = seat.outbox(&checkpoint);
         let mut task = Self {
             settings,
             control,

@@ -210,12 +210,14 @@ impl Logs {
             log.spans.shift(flag.end, denial.len() as i32 - flag.len() as i32);
             (text, is_repaired) = (&self.repaired, true);
         }
+        let is_muted = !outbox.gate.phase(Self::NAME, record.origin).is_within();
         let written = outbox.all_or_nothing(|draft| {
             let key = draft.hold(device);
-            let mut routes = self.routes.iter().filter(|route| route.matches(text, &log.spans));
+            let mut routes = self.routes.iter().filter(|route| !is_muted && route.matches(text, &log.spans));
             routes.try_for_each(|route| route.write(text, &log.spans, &key, draft))
         });
         match written {
+            Ok(()) if is_muted => outbox.counts.one(Counter::Skipped, "muted"),
             Ok(()) if is_repaired => outbox.counts.one(Counter::Repaired, "is_new"),
             Ok(()) => {}
             Err(refusal) => {
@@ -225,7 +227,9 @@ impl Logs {
         }
         let (Log { spans, clock, time, .. }, lane, arrived) = (&log, record.lane, record.timestamp);
         match &mut self.event_time {
-            Some(on) => on.take(&Seen { text, spans, device, clock: *clock, time: *time, lane, arrived }, outbox),
+            Some(on) => {
+                on.take(&Seen { text, spans, device, clock: *clock, time: *time, lane, arrived, is_muted }, outbox)
+            }
             None => self.gap.extend_to(*time),
         }
     }
@@ -330,6 +334,10 @@ impl Pipeline for Logs {
             let first_day = self.event_time.as_ref().and_then(EventTime::first_day).unwrap_or(i32::MAX);
             self.devices.borrow_mut().retain(|known| known.first_day.is_some() || known.last_visit >= Some(first_day));
         }
+    }
+
+    fn is_lasting(key: &[u8]) -> bool {
+        matches!(key, [first_days::TAG | erased::TAG, ..])
     }
 
     fn restore(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), UnreadableState> {

@@ -120,6 +120,10 @@ impl Database {
         Ok(store.inner.query_one(hold, &[&self.schema, &table]).await?.get(0))
     }
 
+    pub(crate) async fn hold_state(&self, store: &Transaction<'_>, table: &str) -> Result<State, Failure> {
+        self.hold(store, table).await?.map_or(Ok(State::default()), |stored| decode(&stored, table))
+    }
+
     /// Runs `work` on a table between two of the daemon's batches, in one transaction. If the state has changed, the
     /// daemon resumes from it. A trial is rolled back.
     pub(crate) async fn repair<T, E: From<Failure>>(

@@ -1,11 +1,13 @@
 //! The verbs that look at data, and put it right.
 
+mod diff;
 mod erase;
 mod explain;
 mod import;
 mod letters;
 mod output;
 mod pause;
+mod reprocess;
 mod rules;
 mod site;
 mod tap;
@@ -31,14 +33,21 @@ pub enum Command {
     /// Remove a person's key or a device, and keep it from coming back
     #[command(subcommand)]
     Erase(erase::Command),
+    /// Compare two topics or two tables, and group the differences by field
+    Diff(diff::Options),
+    /// Run one rule, or the logs, over past input into other topics or a new table
+    Reprocess(reprocess::Options),
     /// Hold a fact or a dimension back, with nothing lost
     Pause(pause::Options),
     /// Let a paused fact or dimension catch up and go on
     Resume(pause::Options),
 }
 
-pub async fn run(command: Command, settings: &Settings) -> Result<String, Error> {
+pub async fn run(command: Command, owned: Settings) -> Result<String, Error> {
+    let settings = &owned;
     match command {
+        Command::Diff(options) => diff::run(settings, &options).await,
+        Command::Reprocess(options) => reprocess::run(owned, &options).await,
         Command::Rules(options) => rules::run(settings, &options).await,
         Command::Tap(options) => tap::run(settings, &options),
         Command::Explain(options) => explain::run(settings, &options).await,

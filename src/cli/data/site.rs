@@ -65,12 +65,15 @@ impl Site {
 
 /// The topic of this name or, failing that, the one that terrace writes under its prefix.
 pub fn topic(settings: &Settings, cluster: &Cluster, name: &str) -> Result<InputTopic, Error> {
+    let is_prefixed =
+        |name| Ok::<_, Error>(cluster.topic(name)?.is_none() && cluster.topic(&settings.prefixed(name))?.is_some());
     TopicName::try_from(name.to_owned()).map_err(Error::Usage)?;
-    let found = match cluster.topic(name)? {
-        None if !settings.output.prefix.is_empty() => cluster.topic(&settings.prefixed(name))?,
-        found => found,
-    };
-    found.ok_or_else(|| {
+    exact_topic(settings, cluster, &if is_prefixed(name)? { settings.prefixed(name) } else { name.into() })
+}
+
+pub fn exact_topic(settings: &Settings, cluster: &Cluster, name: &str) -> Result<InputTopic, Error> {
+    TopicName::try_from(name.to_owned()).map_err(Error::Usage)?;
+    cluster.topic(name)?.ok_or_else(|| {
         let written = settings.written_topics();
         let inputs = settings.logs.topics.iter().chain(&*settings.changes.topics).filter_map(|input| input.name());
         let known = written.iter().map(|(_, topic)| &**topic).chain(inputs).filter(|known| *known != name);

@@ -8,15 +8,14 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 
-use super::when::{self, When};
+use super::when::{self, Place};
 use super::{output, site};
-use crate::config::{Settings, Start};
+use crate::config::Settings;
 use crate::daemon::SURVEY_INTERVAL;
 use crate::error::Error;
-use crate::failure::Failure;
 use crate::json::Embedded;
+use crate::kafka::Cluster;
 use crate::kafka::scan::{self, Scan};
-use crate::kafka::{Cluster, locate};
 use crate::progress::InputTopic;
 use crate::record::Record;
 
@@ -26,7 +25,7 @@ pub struct Options {
     topic: String,
     /// Begin at "earliest", "latest", a time, "group NAME" or "offsets TOPIC:PARTITION:OFFSET, …" [default: the last few records]
     #[arg(long, value_name = "PLACE")]
-    from: Option<String>,
+    from: Option<Place>,
     /// How many records: the last so many or, with --from, the first [default: 10; with --from, all]
     #[arg(short = 'n', long, value_name = "COUNT")]
     limit: Option<usize>,
@@ -59,17 +58,12 @@ struct Tap<'a> {
 }
 
 pub fn run(settings: &Settings, options: &Options) -> Result<String, Error> {
-    let place = options.from.as_ref().map(|place| place_of(place, settings)).transpose()?;
     let cluster = Cluster::connect(settings)?;
     let tap = Tap { settings, options, topic: [site::topic(settings, &cluster, &options.topic)?] };
     let held = scan::held(&tap.topic);
-    let (starts, limit): (Vec<i64>, _) = match place {
+    let (starts, limit): (Vec<i64>, _) = match &options.from {
         Some(place) => {
-            let found = locate(settings, "--from", &place, &tap.topic).map_err(|failure| match failure {
-                Failure::NeedsPerson(cause) => Error::Usage(cause),
-                outage => outage.into(),
-            })?;
-            (found.by_lane(&tap.topic), options.limit.unwrap_or(usize::MAX))
+            (place.offsets(settings, "--from", &tap.topic)?.by_lane(&tap.topic), options.limit.unwrap_or(usize::MAX))
         }
         None => (tap.print_last(options.limit.unwrap_or(10))?, usize::MAX),
     };
@@ -78,12 +72,6 @@ pub fn run(settings: &Settings, options: &Options) -> Result<String, Error> {
         tap.print(&cluster, starts.iter().zip(&held).map(|(start, held)| *start..end(held)).collect(), limit)?;
     }
     Ok(String::new())
-}
-
-fn place_of(text: &str, settings: &Settings) -> Result<Start, Error> {
-    let time = text.parse::<When>().ok().map(|time| time.millis(&settings.time_zone).max(1));
-    let time = time.and_then(|time| jiff::Timestamp::from_millisecond(time).ok());
-    time.map_or_else(|| Start::try_from(text.to_owned()).map_err(Error::Usage), |time| Ok(Start::Time(time)))
 }
 
 impl Tap<'_> {

@@ -4,7 +4,10 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
-use crate::config::Period;
+use crate::config::{Period, Settings, Start};
+use crate::error::Error;
+use crate::failure::Failure;
+use crate::progress::{InputTopic, Progress};
 
 /// A time on the command line.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +39,38 @@ impl When {
             }
         }
         .as_millisecond()
+    }
+}
+
+/// A place in some topics: a time, or anything that `start` takes.
+#[derive(Clone, Debug)]
+pub enum Place {
+    Time(When),
+    Start(Start),
+}
+
+impl std::str::FromStr for Place {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().map(Self::Time).or_else(|_| Start::try_from(text.to_owned()).map(Self::Start))
+    }
+}
+
+impl Place {
+    /// Messages call it by `option`.
+    pub fn offsets(&self, settings: &Settings, option: &str, topics: &[InputTopic]) -> Result<Progress, Error> {
+        let start = match self {
+            Self::Time(time) => Start::Time(
+                Timestamp::from_millisecond(time.millis(&settings.time_zone).max(1)).unwrap_or(Timestamp::MAX),
+            ),
+            Self::Start(start) => start.clone(),
+        };
+        let found = crate::kafka::locate(settings, option, &start, topics).map_err(|failure| match failure {
+            Failure::NeedsPerson(cause) => Error::Usage(cause),
+            outage => outage.into(),
+        });
+        Ok(found?.resume(topics, Default::default())?)
     }
 }
 

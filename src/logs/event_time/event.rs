@@ -9,6 +9,8 @@ pub const MAX_GROUP_BYTES: usize = 1024;
 const HEAD: usize = 8 + 2 + 2 + 4;
 /// What the maps that hold an event add to it, roughly.
 const OVERHEAD: usize = 112;
+/// A bit of the device's length.
+const MUTED: u16 = 1 << 15;
 const KIND_SHIFT: u32 = 62;
 
 /// In the order in which logs of one instant take their turn, so that a tie's arrival order decides no bounce.
@@ -58,6 +60,8 @@ pub struct Parts<'a> {
     pub page: &'a [u8],
     /// The whole log, if it may yet turn out to be from the far future.
     pub log: &'a [u8],
+    /// It counts towards the state, but towards no result.
+    pub is_muted: bool,
 }
 
 pub struct Event {
@@ -68,10 +72,10 @@ pub struct Event {
 
 impl Event {
     #[inline]
-    pub fn new(Parts { duration, device, group, page, log }: Parts) -> Self {
+    pub fn new(Parts { duration, device, group, page, log, is_muted }: Parts) -> Self {
         let mut bytes = Vec::with_capacity(HEAD + device.len() + group.len() + page.len() + log.len());
         bytes.extend_from_slice(&duration.to_be_bytes());
-        bytes.extend_from_slice(&(device.len() as u16).to_be_bytes());
+        bytes.extend_from_slice(&(device.len() as u16 | if is_muted { MUTED } else { 0 }).to_be_bytes());
         bytes.extend_from_slice(&(group.len() as u16).to_be_bytes());
         bytes.extend_from_slice(&(page.len() as u32).to_be_bytes());
         for part in [device, group, page, log] {
@@ -102,10 +106,11 @@ fn read(mut bytes: &[u8]) -> Option<Parts<'_>> {
     let page = u32::from_be_bytes(take(&mut bytes)?);
     Some(Parts {
         duration,
-        device: bytes.split_off(..usize::from(device))?,
+        device: bytes.split_off(..usize::from(device & !MUTED))?,
         group: bytes.split_off(..usize::from(group))?,
         page: bytes.split_off(..page as usize)?,
         log: bytes,
+        is_muted: device & MUTED != 0,
     })
 }
 

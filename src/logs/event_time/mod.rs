@@ -50,6 +50,13 @@ pub struct Seen<'a> {
     pub time: i64,
     pub lane: usize,
     pub arrived: Option<i64>,
+    pub is_muted: bool,
+}
+
+impl<'a> From<&Seen<'a>> for Parts<'a> {
+    fn from(&Seen { text, device, is_muted, .. }: &Seen<'a>) -> Self {
+        Self { device, log: text, is_muted, ..Self::default() }
+    }
 }
 
 pub struct EventTime {
@@ -106,7 +113,7 @@ impl EventTime {
         self.watermark.observe(Reading { lane, clock, time, arrived });
         self.results.coverage.check(time, self.guard.max_ahead);
         if is_late {
-            self.write_late("behind", seen.device, seen.text, outbox);
+            self.write_late("behind", seen.into(), outbox);
             if kind == Kind::Entry {
                 self.results.visit(time, &self.pages.parts(seen, kind, &mut outbox.counts), outbox);
             }
@@ -123,14 +130,14 @@ impl EventTime {
     #[inline]
     fn hold(&mut self, seen: &Seen, kind: Kind, outbox: &mut Outbox) {
         let log = match self.guard.timing(seen, &self.watermark) {
-            Timing::FarAhead => return self.write_late("ahead", seen.device, seen.text, outbox),
+            Timing::FarAhead => return self.write_late("ahead", seen.into(), outbox),
             Timing::Believable if kind == Kind::Other => return,
             Timing::Believable => &[],
             Timing::InDoubt => seen.text,
         };
         let event = Event::new(Parts { log, ..self.pages.parts(seen, kind, &mut outbox.counts) });
         if !self.guard.has_room(seen, event.weight(), self.results.timeline.weight(), &self.watermark) {
-            return self.write_late("no_room", seen.device, seen.text, outbox);
+            return self.write_late("no_room", seen.into(), outbox);
         }
         let turn = self.results.timeline.hold(seen.time, kind, event);
         if !log.is_empty() {
@@ -142,7 +149,7 @@ impl EventTime {
     fn expel_far_ahead(&mut self, clock: u32, outbox: &mut Outbox) {
         for turn in self.guard.hear(clock, &self.watermark) {
             let Some(event) = self.results.timeline.withdraw(turn) else { continue };
-            self.write_late("ahead", event.parts().device, event.parts().log, outbox);
+            self.write_late("ahead", event.parts(), outbox);
             self.results.timeline.let_go(event);
         }
     }
@@ -160,9 +167,11 @@ impl EventTime {
         }
     }
 
-    fn write_late(&self, cause: &'static str, device: &[u8], log: &[u8], outbox: &mut Outbox) {
-        outbox.counts.one(Counter::Late, cause);
-        write(self.late_topic, device, log, outbox);
+    fn write_late(&self, cause: &'static str, Parts { device, log, is_muted, .. }: Parts, outbox: &mut Outbox) {
+        if !is_muted {
+            outbox.counts.one(Counter::Late, cause);
+            write(self.late_topic, device, log, outbox);
+        }
     }
 
     /// `gap` is the highest time of the logs that went by while event time was off.

@@ -78,9 +78,9 @@ impl Pages {
 
     #[inline]
     pub fn parts<'a>(&'a mut self, seen: &Seen<'a>, kind: Kind, counts: &mut Counts) -> Parts<'a> {
-        let Seen { text, spans, device, .. } = *seen;
+        let Seen { text, spans, device, is_muted, .. } = *seen;
         if kind == Kind::Other {
-            return Parts { device, ..Parts::default() };
+            return Parts { device, is_muted, ..Parts::default() };
         }
         self.group.clear();
         for (key, field) in &self.group_by {
@@ -99,7 +99,7 @@ impl Pages {
             counts.one(Counter::EventTime, "duration_not_a_number");
         }
         let group = if self.group.len() <= MAX_GROUP_BYTES { &self.group[..] } else { &[] };
-        Parts { duration: duration.unwrap_or(0), device, group, page: &self.page, log: &[] }
+        Parts { duration: duration.unwrap_or(0), device, group, page: &self.page, log: &[], is_muted }
     }
 
     /// Two spellings of one string are one group.

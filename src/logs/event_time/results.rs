@@ -92,13 +92,13 @@ impl Results {
             Kind::Entry => {
                 self.timeline.decide(parts.device, turn.time).into_iter().for_each(|entry| self.bounce(entry, outbox));
                 let visitors = self.visit(turn.time, &parts, outbox).into();
-                self.sum(turn.time, parts.group, Sums { entries: 1, visitors, ..page }, outbox);
+                self.sum(turn.time, &parts, Sums { entries: 1, visitors, ..page }, outbox);
                 return self.timeline.leave_undecided(turn, event);
             }
             Kind::Page => {
                 let followed = self.timeline.decide(parts.device, i64::MAX);
                 followed.into_iter().for_each(|(_, entry)| self.timeline.let_go(entry));
-                self.sum(turn.time, parts.group, page, outbox);
+                self.sum(turn.time, &parts, page, outbox);
             }
             Kind::Other => {}
             Kind::Summed => return self.timeline.leave_undecided(turn, event),
@@ -110,7 +110,7 @@ impl Results {
     pub fn visit(&mut self, time: i64, entry: &Parts, outbox: &mut Outbox) -> bool {
         let day = self.calendar.day(time);
         let is_first = self.coverage.has_day(day) && self.visitors.admit(day, entry.device);
-        if let Some(topic) = self.visitor_topic.filter(|_| is_first) {
+        if let Some(topic) = self.visitor_topic.filter(|_| is_first && !entry.is_muted) {
             write(topic, entry.device, entry.page, outbox);
         }
         is_first
@@ -118,8 +118,8 @@ impl Results {
 
     fn bounce(&mut self, (turn, entry): (Turn, Event), outbox: &mut Outbox) {
         let parts = entry.parts();
-        self.sum(turn.time, parts.group, Sums { bounces: 1, ..Sums::default() }, outbox);
-        match self.bounce_topic {
+        self.sum(turn.time, &parts, Sums { bounces: 1, ..Sums::default() }, outbox);
+        match self.bounce_topic.filter(|_| !parts.is_muted) {
             Some(topic) if self.coverage.has_bounce_at(turn.time) => write(topic, parts.device, parts.page, outbox),
             Some(_) => outbox.counts.one(Counter::EventTime, "bounces_withheld"),
             None => {}
@@ -128,8 +128,8 @@ impl Results {
     }
 
     #[inline]
-    fn sum(&mut self, time: i64, group: &[u8], sums: Sums, outbox: &mut Outbox) {
-        if self.window_topic.is_some() && !self.windows.add(time, group, sums) {
+    fn sum(&mut self, time: i64, page: &Parts, sums: Sums, outbox: &mut Outbox) {
+        if self.window_topic.is_some() && !page.is_muted && !self.windows.add(time, page.group, sums) {
             outbox.counts.add(Counter::EventTime, "pages_in_other_group", sums.pages as u64);
         }
     }

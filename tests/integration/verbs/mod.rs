@@ -4,7 +4,9 @@ mod erase;
 mod import;
 mod looking;
 mod pause;
+mod reprocess;
 mod resend;
+mod take_over;
 
 use serde_json::Value;
 
