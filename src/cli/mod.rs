@@ -146,7 +146,7 @@ async fn run(site: &Site, command: Command, layers: &Layers, settings: Settings)
         Command::Replay(options) => Ok(account::account(&replay::replay(&settings, &options).await?, &options.out)),
         Command::Mock(options) => mock::run(&settings, &options),
         Command::Setup(command) => setup::run(command, layers, &settings).await,
-        Command::Data(command) => data::run(command, &settings).await,
+        Command::Data(command) => data::run(command, settings).await,
         Command::Demo(options) => demo::run(&settings, &options).await,
     }
 }

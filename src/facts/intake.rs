@@ -16,6 +16,7 @@ use super::waiting::Row;
 use crate::changes::{Change, Field, Table, Trace};
 use crate::counts::Counter;
 use crate::dead_letter::Scope;
+use crate::gate::Phase;
 use crate::outbox::Outbox;
 use crate::record::Record;
 use crate::refusal::{Reason, Refusal};
@@ -165,7 +166,13 @@ impl Intake<'_> {
     }
 
     fn wants(&self, listener: Listener, change: &Change) -> Result<bool, Refusal> {
-        listener.selection(self.joiner).map_or(Ok(true), |selection| selection.wants(change))
+        let (erased, selection) = (&self.joiner.erased, listener.selection(self.joiner));
+        match (listener, selection) {
+            (Listener::Lookup(table), _) => Ok(!erased.covers_change(&self.joiner.lookups[table].source, change)),
+            (_, Some(selection)) if erased.covers_change(&selection.table, change) => Ok(false),
+            (Listener::Rule(rule), _) if self.joiner.is_frozen(rule) => Ok(true),
+            (_, selection) => selection.map_or(Ok(true), |selection| selection.wants(change)),
+        }
     }
 
     fn time_of(&self, change: &Change) -> i64 {
@@ -182,7 +189,7 @@ impl Intake<'_> {
         let (time, joiner, record) = (self.time_of(change), &mut *self.joiner, self.record);
         match listener {
             Listener::Lookup(table) => joiner.lookups[table].apply(change, time)?,
-            Listener::Rule(rule) if joiner.rules[rule].waits() => {
+            Listener::Rule(rule) if joiner.rules[rule].waits() || joiner.is_frozen(rule) => {
                 joiner.hold_driver(rule, time, original(), index as u32)
             }
             Listener::Rule(rule) => {
@@ -190,7 +197,10 @@ impl Intake<'_> {
                 let passed = joiner.emit(&driver, &Vec::new(), None, self.outbox)?;
                 passed.into_iter().for_each(|(rule, join, row)| joiner.hold_side(rule, join, row));
             }
-            Listener::Side { rule, join } => return hold_side(joiner, (rule, join), (change, index), time, original),
+            Listener::Side { rule, join } => {
+                let phase = self.outbox.gate.phase(&joiner.rules[rule].topic, record.origin);
+                return hold_side(joiner, (rule, join), (change, index), (time, phase), original);
+            }
             Listener::Refused(row) => return Err(self.refused_rows[row].refusal()),
         }
         Ok(())
@@ -204,7 +214,7 @@ fn hold_side(
     joiner: &mut Joiner,
     (rule, place): (usize, usize),
     (change, index): (&Change, usize),
-    time: i64,
+    (time, phase): (i64, Phase),
     original: &impl Fn() -> Rc<Original>,
 ) -> Result<(), Refusal> {
     let (delay, join, since) = (joiner.rules[rule].delay, &joiner.rules[rule].joins[place], joiner.since(time));
@@ -214,7 +224,7 @@ fn hold_side(
         let may_have_missed = since > time.saturating_add(delay - join.after);
         let is_owed = refused.is_none() && (join.reports_unused || may_have_missed);
         let original = (is_owed || join.is_optional).then(original);
-        joiner.hold_side(rule, place, Row { time, since, is_owed, original, change: index as u32, ..row });
+        joiner.hold_side(rule, place, Row { time, since, is_owed, phase, original, change: index as u32, ..row });
     }
     refused.map_or(Ok(()), Err)
 }

@@ -6,6 +6,7 @@ use crate::config::{Settings, TopicName};
 use crate::error::Error;
 use crate::facts::Facts;
 use crate::kafka::Cluster;
+use crate::pipeline::Pipeline;
 use crate::postgres::Database;
 use crate::progress::InputTopic;
 use crate::{dimensions, facts, suggest};
@@ -37,16 +38,42 @@ impl Site {
     pub fn dimensions(&self, settings: &Settings) -> BTreeMap<String, dimensions::Rule> {
         settings.dimensions.with_rows(&self.dimension_rows).rules
     }
+
+    pub fn database(&self, settings: &Settings) -> Result<&Database, Error> {
+        crate::postgres::url(&settings.postgres)?;
+        Ok(self.database.as_ref().expect("a site is offline only where no database is asked for"))
+    }
+
+    pub fn dimension(&self, settings: &Settings, name: &str) -> Result<dimensions::Rule, Error> {
+        let mut book = settings.dimensions.with_rows(&self.dimension_rows);
+        book.rules.remove(name).ok_or_else(|| match book.broken.get(name) {
+            Some(cause) => Error::Config(format!("the rule of {name} is broken: {cause}")),
+            None => unknown("dimension", name, book.rules.keys().map(String::as_str)),
+        })
+    }
+
+    /// Whether a rule that is on is a fact or a dimension.
+    pub fn is_fact(&self, settings: &Settings, name: &str) -> Result<bool, Error> {
+        let (facts, dimensions) = (self.facts(settings)?, self.dimensions(settings));
+        match (facts.outputs().contains(&name), dimensions.contains_key(name)) {
+            (true, true) => Err(Error::Usage(format!("{name} is both a fact and a dimension; rename one of them"))),
+            (false, false) => Err(unknown("rule", name, dimensions.keys().map(String::as_str).chain(facts.outputs()))),
+            (is_fact, _) => Ok(is_fact),
+        }
+    }
 }
 
 /// The topic of this name or, failing that, the one that terrace writes under its prefix.
 pub fn topic(settings: &Settings, cluster: &Cluster, name: &str) -> Result<InputTopic, Error> {
+    let is_prefixed =
+        |name| Ok::<_, Error>(cluster.topic(name)?.is_none() && cluster.topic(&settings.prefixed(name))?.is_some());
     TopicName::try_from(name.to_owned()).map_err(Error::Usage)?;
-    let found = match cluster.topic(name)? {
-        None if !settings.output.prefix.is_empty() => cluster.topic(&settings.prefixed(name))?,
-        found => found,
-    };
-    found.ok_or_else(|| {
+    exact_topic(settings, cluster, &if is_prefixed(name)? { settings.prefixed(name) } else { name.into() })
+}
+
+pub fn exact_topic(settings: &Settings, cluster: &Cluster, name: &str) -> Result<InputTopic, Error> {
+    TopicName::try_from(name.to_owned()).map_err(Error::Usage)?;
+    cluster.topic(name)?.ok_or_else(|| {
         let written = settings.written_topics();
         let inputs = settings.logs.topics.iter().chain(&*settings.changes.topics).filter_map(|input| input.name());
         let known = written.iter().map(|(_, topic)| &**topic).chain(inputs).filter(|known| *known != name);
@@ -57,4 +84,8 @@ pub fn topic(settings: &Settings, cluster: &Cluster, name: &str) -> Result<Input
 /// The end of a message about a name that is not known.
 pub fn hint<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     suggest::nearest(typed, known).map(|name| format!("; did you mean {name:?}?")).unwrap_or_default()
+}
+
+pub fn unknown<'a>(kind: &str, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+    Error::Usage(format!("no {kind} that is on is called {typed:?}{}", hint(typed, known)))
 }

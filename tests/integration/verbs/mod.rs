@@ -1,7 +1,12 @@
 //! The verbs that look at data and put it right, as an operator types them.
 
+mod erase;
+mod import;
 mod looking;
+mod pause;
+mod reprocess;
 mod resend;
+mod take_over;
 
 use serde_json::Value;
 
