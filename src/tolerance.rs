@@ -36,3 +36,30 @@ impl Tolerance {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The number of the first commit that is refused. Each is a count of records, and of dead letters among them.
+    fn first_refused(config: &str, commits: &[(u64, u64)]) -> Option<usize> {
+        let (settings, mut tolerance) = (Settings::from_toml(config), Tolerance::default());
+        commits.iter().position(|&(judged, refused)| {
+            let mut counts = Counts::default();
+            counts.add(Counter::DeadLetters, "no_device".to_string(), refused);
+            tolerance.note(judged, &counts, &settings).is_err()
+        })
+    }
+
+    #[test]
+    fn a_flood_is_seen_however_small_its_commits_and_however_long_all_was_well() {
+        assert_eq!(first_refused("", &[(1000, 1000); 9]), Some(4));
+        assert_eq!(first_refused("", &[(1_000_000, 0), (5000, 4501)]), Some(1));
+    }
+
+    #[test]
+    fn a_short_burst_and_a_share_within_the_limit_pass() {
+        assert_eq!(first_refused("", &[(4000, 4000), (1000, 0), (5000, 4500)]), None);
+        assert_eq!(first_refused("max_dead_letter_percent = 100", &[(5000, 15_000)]), None);
+    }
+}

@@ -1,7 +1,6 @@
 //! `terrace reshard`: moves the logs' state to the number of shards that the config gives.
 
 use super::confirm::Confirmation;
-use crate::admin::words::count;
 use crate::config::Settings;
 use crate::error::Error;
 use crate::kafka::Reshard;
@@ -17,10 +16,7 @@ pub fn run(settings: &Settings, options: &Options) -> Result<String, Error> {
     let Some(reshard) = Reshard::read(settings)? else {
         return Ok(format!("There is nothing to move for shards = {shards}.\n"));
     };
-    let devices = count(reshard.devices() as u64);
-    options
-        .confirmation
-        .ask(&format!("This moves the state of {devices} devices from shards = {} to {shards}.", reshard.shards()))?;
+    options.confirmation.ask(&format!("This moves the logs' state from shards = {} to {shards}.", reshard.shards()))?;
     reshard.write()?;
     Ok(format!("The state is laid out for shards = {shards}. Start the daemon.\n"))
 }

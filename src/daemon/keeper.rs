@@ -8,8 +8,8 @@ use super::control::{Control, SURVEY_INTERVAL};
 use crate::admin::status::Health;
 use crate::config::Settings;
 use crate::failure::{Backoff, Failure};
-use crate::kafka::Cluster;
 use crate::kafka::lease::{self, Lease, SESSION};
+use crate::kafka::{AWAITING_CLAIM, Cluster};
 
 pub struct Keeper {
     pub settings: Arc<Settings>,
@@ -48,6 +48,18 @@ impl Keeper {
 
     fn is_needed(&self) -> bool {
         self.tasks.iter().any(|(control, _)| !control.health().is_final())
+    }
+
+    /// Sleeps until there is news. Shards that wait for one that has stopped would wait for ever, so they end.
+    fn rest(&self) {
+        std::thread::park_timeout(SURVEY_INTERVAL);
+        if matches!(self.first().health(), Health::Stopped(_)) {
+            for (control, thread) in self.tasks.iter().filter(|(task, _)| task.health().cause() == Some(AWAITING_CLAIM))
+            {
+                control.stop();
+                thread.unpark();
+            }
+        }
     }
 
     fn grant(&self, lease: impl Fn(usize) -> Result<(), Health>) {
@@ -109,7 +121,7 @@ impl Keeper {
                     self.grant(|_| Err(Health::Waiting("Kafka's group coordinator has not renewed the lease".into())))
                 }
             }
-            std::thread::park_timeout(SURVEY_INTERVAL);
+            self.rest();
         }
         lease.leave();
         Ok(())
@@ -124,7 +136,7 @@ impl Keeper {
         drop(cluster);
         self.grant(|_| Ok(()));
         while self.is_needed() {
-            std::thread::park_timeout(SURVEY_INTERVAL);
+            self.rest();
         }
         Ok(())
     }

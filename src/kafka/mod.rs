@@ -23,6 +23,7 @@ pub use access::{check_access, security_settings};
 pub use cluster::{Cluster, Inputs};
 pub use inspect::{Found, Inspector};
 pub use reshard::Reshard;
+pub use resume::AWAITING_CLAIM;
 pub use sink::Feeder;
 pub use source::Source;
 pub use start::{first_offsets, locate};

@@ -52,7 +52,7 @@ impl<'a> Reshard<'a> {
         }
         let (mut seats, mut old) = (Vec::new(), Vec::<Stored>::new());
         for index in 0..shape.partitions {
-            let (mut logs, mut keys) = (logs(settings, layout)?, Vec::new());
+            let (mut logs, mut keys) = (logs(settings, Shard::WHOLE)?, Vec::new());
             // The first seat writes for all, so a daemon that starts ends a killed reshard's transaction.
             let longest = if index == 0 { LONGEST } else { Duration::ZERO };
             let seat = Seat::take(site, &logs, Shard { index, count: shape.partitions, ..layout }, longest)?;
@@ -75,10 +75,6 @@ impl<'a> Reshard<'a> {
 
     pub fn shards(&self) -> usize {
         self.old.len()
-    }
-
-    pub fn devices(&self) -> usize {
-        self.old.iter().filter_map(|stored| stored.logs.gauges().devices).sum()
     }
 
     /// One checkpoint for all new shards. Each takes its own partitions' offsets from it.

@@ -13,6 +13,8 @@ use crate::failure::Failure;
 use crate::progress::{InputTopic, lanes};
 use crate::shard::Shard;
 
+pub const AWAITING_CLAIM: &str = "shard 0 has yet to find the output topics free";
+
 pub struct Resumed {
     pub checkpoint: Checkpoint,
     pub inputs: Inputs,
@@ -40,7 +42,7 @@ pub fn resume(
     let mut inputs = cluster.inputs(choices, |topic| checkpoint.inputs.0.contains_key(topic))?;
     check_partitions(&inputs.topics, shard.count)?;
     if shard.index > 0 && !unclaimed.is_empty() {
-        return Err(Failure::Outage("shard 0 has yet to find the output topics free".into()));
+        return Err(Failure::Outage(AWAITING_CLAIM.into()));
     }
     if is_first_run {
         refuse_lost_state(settings, pipeline, &inputs.topics)?;

@@ -4,7 +4,7 @@
 //! committed half-way shows. A restore reads up to its own `_barrier`: markers and compaction leave gaps, so no
 //! end offset can be waited for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -181,7 +181,7 @@ impl StateTopic {
         let start = [held[self.partition].start];
         let topic = [InputTopic { name: name.clone(), id: shape.id.clone(), held, shard }];
         let mut source = Source::open(&settings.kafka, name, &topic, &start)?;
-        let (mut stored, mut claim, mut begun, mut unreadable) = (None, None, b"0".to_vec(), None);
+        let (mut stored, mut claim, mut begun, mut unreadable) = (None, None, b"0".to_vec(), BTreeMap::new());
         let (mut is_done, mut last_news) = (false, Instant::now());
         while !is_done {
             go_on()?;
@@ -199,11 +199,12 @@ impl StateTopic {
                 (BEGUN, Some(value)) => value.clone_into(&mut begun),
                 (CHECKPOINT, Some(value)) => stored = Some(value.to_vec()),
                 (CLAIM, Some(value)) => claim = Some(value.to_vec()),
-                (key, value) => {
-                    if restore(key, value).is_err() {
-                        unreadable = Some(record.origin.to_string());
+                (key, value) => match restore(key, value) {
+                    Err(UnreadableState) if value.is_some() => {
+                        drop(unreadable.insert(key.to_vec(), record.origin.to_string()))
                     }
-                }
+                    _ => drop(unreadable.remove(key)),
+                },
             };
             while source.take(&mut read).is_some() {}
         }
@@ -216,9 +217,10 @@ impl StateTopic {
             decoded.map_err(|cause| Failure::NeedsPerson(format!("cannot read the checkpoint in {name}: {cause}")))
         };
         let (checkpoint, claim) = (decode(stored)?, decode(claim)?);
-        if let Some(place) = unreadable {
+        if let Some(place) = unreadable.values().next() {
             return Err(Failure::NeedsPerson(format!(
-                "the state record at {place} is not one that terrace wrote; nothing else may write to {name}"
+                "the state record at {place} is not one that terrace wrote; stop whatever else writes to {name}, \
+                 and delete the record with a tombstone for its key"
             )));
         }
         let is_torn = |checkpoint: &&Checkpoint| checkpoint.sequence.to_string().as_bytes() != begun;

@@ -166,15 +166,17 @@ impl Devices {
     }
 
     /// Frees the devices that are not wanted, once they are enough to pay for moving the others.
-    pub fn retain(&mut self, is_wanted: impl Fn(Known) -> bool) {
-        let wanted = self.iter().filter(|(.., known)| is_wanted(*known)).count();
+    pub fn retain(&mut self, is_wanted: impl Fn(&[u8], Known) -> bool) {
+        let wanted = self.iter().filter(|(_, id, known)| is_wanted(id, *known)).count();
         if 8 * wanted >= 7 * self.len() {
             return;
         }
         let chunks = std::mem::take(&mut self.chunks);
         self.reindex(wanted);
         for chunk in chunks {
-            entries(&chunk).filter(|(.., known)| is_wanted(*known)).for_each(|(_, id, known)| _ = self.add(id, known));
+            entries(&chunk)
+                .filter(|(_, id, known)| is_wanted(id, *known))
+                .for_each(|(_, id, known)| _ = self.add(id, known));
         }
     }
 }
@@ -212,7 +214,7 @@ mod tests {
             let entry = devices.entry(&name(number));
             devices.set(entry, known(number));
         }
-        devices.retain(|known| known.last_seen.is_none());
+        devices.retain(|_, known| known.last_seen.is_none());
         for number in 0..MAX_DEVICE_BYTES as i32 {
             let found = devices.find(&name(number)).map(|entry| devices.get(entry));
             assert_eq!(found, (number % 2 == 1).then(|| known(number)));

@@ -47,7 +47,7 @@ pub struct Logs {
     outputs: Vec<String>,
     calendar: Calendar,
     shard: Shard,
-    /// Where a log was found in a partition that is not its device's.
+    /// What shows that logs are not in their devices' partitions.
     misplaced: Option<String>,
     devices: SharedDevices,
     first_days: FirstDays,
@@ -254,7 +254,8 @@ impl Pipeline for Logs {
         let parsed = self.validate(bytes);
         let Ok(Some(log)) = &parsed else { return (Stamp::NONE, parsed) };
         if !self.shard.owns(log.device.id(bytes)) {
-            self.misplaced.get_or_insert_with(|| record.origin.to_string());
+            self.misplaced
+                .get_or_insert_with(|| format!("the log at {} is not in its device's partition", record.origin));
         }
         self.event_time.iter_mut().for_each(|event_time| event_time.watermark.foresee(log.clock));
         (Stamp::new(log.time, log.clock.into(), record.timestamp), parsed)
@@ -279,13 +280,17 @@ impl Pipeline for Logs {
 
     fn open(&mut self, lanes: &[String]) {
         self.event_time.iter_mut().for_each(|event_time| event_time.open(lanes, self.gap.take()));
+        self.free_devices();
+        if self.has_foreign_devices() {
+            self.misplaced = Some("the state was laid out for another logs.partitioner".into());
+        }
     }
 
     fn pace(&self) -> Pace {
         match &self.misplaced {
-            Some(place) => Pace::Stop(format!(
-                "the log at {place} is not in its device's partition, and shards would give it a wrong flag; check \
-                 logs.partitioner, or set shards = 1 and run `terrace reshard`"
+            Some(sign) => Pace::Stop(format!(
+                "{sign}, so shards would give wrong flags; check logs.partitioner, or set shards = 1 and run \
+                 `terrace reshard`"
             )),
             None if self.devices.borrow().bytes() > Devices::MAX_BYTES => Pace::Stop(
                 "one shard's devices take 15 GiB, which is its limit; raise shards and run `terrace reshard`".into(),
@@ -315,8 +320,7 @@ impl Pipeline for Logs {
         self.gap.save(put);
         let has_expired = self.event_time.as_mut().is_some_and(|event_time| event_time.save(put));
         if self.first_days.save(put) || has_expired {
-            let first_day = self.event_time.as_ref().and_then(EventTime::first_day).unwrap_or(i32::MAX);
-            self.devices.borrow_mut().retain(|known| known.first_day.is_some() || known.last_visit >= Some(first_day));
+            self.free_devices();
         }
     }
 

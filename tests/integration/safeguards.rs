@@ -32,9 +32,9 @@ fn assert_stops(site: &Site, cause: &str) {
     assert!(code == Some(78) && said.contains(cause), "{code:?}: {said}");
 }
 
-fn write_state(site: &Site, key: &str, value: &str) {
+fn write_state(site: &Site, key: &str, value: Option<&str>) {
     let (producer, topic) = (site.producer(&[]), site.output("terrace.logs.state"));
-    producer.send(BaseRecord::to(&topic).partition(0).key(key).payload(value)).unwrap();
+    producer.send(BaseRecord { payload: value, ..BaseRecord::to(&topic).partition(0).key(key) }).unwrap();
     producer.flush(Duration::from_secs(30)).unwrap();
 }
 
@@ -130,13 +130,17 @@ fn a_lost_or_forgetful_state_topic_is_not_taken_for_a_first_run() {
 }
 
 #[test]
-fn a_torn_transaction_and_a_newer_format_need_a_person() {
+fn a_torn_transaction_a_foreign_record_and_a_newer_format_need_a_person() {
     let site = started_site();
-    write_state(&site, "_begun", "99");
+    write_state(&site, "_begun", Some("99"));
     assert_stops(&site, &format!("offsets {} [1]", site.logs));
     site.run("run --only logs --until-caught-up --accept-repeats");
     site.catch_up("logs");
-    write_state(&site, "_checkpoint", r#"{"format":2}"#);
+    write_state(&site, "foreign", Some("value"));
+    assert_stops(&site, "with a tombstone");
+    write_state(&site, "foreign", None);
+    site.catch_up("logs");
+    write_state(&site, "_checkpoint", Some(r#"{"format":2}"#));
     assert_stops(&site, "run the newer terrace");
 }
 
@@ -144,23 +148,26 @@ fn a_torn_transaction_and_a_newer_format_need_a_person() {
 fn aborted_input_is_not_read_and_a_closing_marker_is_passed() {
     let site = Site::new("");
     site.create_topic(&site.logs, 1, &[]);
-    let producer = site.producer(&[("transactional.id", &site.name), ("compression.type", "zstd")]);
-    let wait = Duration::from_secs(30);
-    producer.init_transactions(wait).unwrap();
-    for device in ["kept", "aborted"] {
-        producer.begin_transaction().unwrap();
-        producer.send(BaseRecord::<(), _>::to(&site.logs).payload(&start(device, 0))).unwrap();
-        producer.flush(wait).unwrap();
-        if device == "kept" { producer.commit_transaction(wait) } else { producer.abort_transaction(wait) }.unwrap();
+    let (wait, codecs) = (Duration::from_secs(30), ["gzip", "lz4", "none", "snappy", "zstd"]);
+    // Long enough to be worth compressing.
+    let log = |device: &str| start(&device.repeat(100), 0);
+    for (number, codec) in (1..).zip(codecs) {
+        let producer = site.producer(&[("transactional.id", &site.name), ("compression.type", codec)]);
+        producer.init_transactions(wait).unwrap();
+        for device in ["aborted", codec] {
+            producer.begin_transaction().unwrap();
+            site.produce_with(&producer, &site.logs, [(0, log(device))]);
+            if device == codec { producer.commit_transaction(wait) } else { producer.abort_transaction(wait) }.unwrap();
+        }
+        eventually(|| producer.client().fetch_watermarks(&site.logs, 0, wait).unwrap().1, 4 * number);
     }
-    eventually(|| producer.client().fetch_watermarks(&site.logs, 0, wait).unwrap().1, 4);
     site.catch_up("logs");
-    assert_eq!(site.committed(STARTS), [start("kept", 0)]);
+    assert_eq!(site.committed(STARTS), codecs.map(log));
     let mut partition = TopicPartitionList::new();
     partition.add_partition(&site.logs, 0);
     let shown =
         site.consumer(&site.output("terrace.logs"), "read_committed").committed_offsets(partition, wait).unwrap();
-    assert_eq!(shown.elements()[0].offset(), Offset::Offset(4));
+    assert_eq!(shown.elements()[0].offset(), Offset::Offset(20));
 }
 
 #[test]

@@ -211,12 +211,13 @@ impl<'a> Reader<'a> {
                         .iter_mut()
                         .filter(|target| target.rule.target == table)
                         .for_each(|target| target.state = state.clone());
-                    let judged = counts.total(Counter::Written) + counts.total(Counter::DeadLetters);
+                    // What is unreadable is all that its table ever gets, so that is judged against all that was read.
+                    let judged = match table == Rule::for_unreadable().target {
+                        true => writing.counts.total(Counter::Read),
+                        false => counts.total(Counter::Written) + counts.total(Counter::DeadLetters),
+                    };
                     let tolerance = self.tolerances.entry(table.clone()).or_default();
-                    // What is unreadable is all that this table ever gets.
-                    if table != Rule::for_unreadable().target
-                        && let Err(failure) = tolerance.note(judged, &counts, self.context.settings)
-                    {
+                    if let Err(failure) = tolerance.note(judged, &counts, self.context.settings) {
                         self.remove(&table);
                         self.flooded.push((table, failure));
                     }

@@ -136,6 +136,22 @@ impl Daemon {
         (status.unwrap_or(0), answer.split("\r\n\r\n").nth(1).unwrap_or_default().into())
     }
 
+    /// The tasks that it runs now, as in `logs.1`.
+    pub fn tasks(&self) -> Vec<String> {
+        self.readiness().1.lines().filter_map(|line| Some(line.strip_suffix(": running")?.into())).collect()
+    }
+
+    /// Waits until its health report holds these words.
+    #[track_caller]
+    pub fn await_health(&self, words: &str) {
+        eventually(|| Some(self.readiness().1).filter(|health| !health.contains(words)), None);
+    }
+
+    pub fn peak_mebibytes(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
+    }
+
     #[track_caller]
     pub fn when_ready(self) -> Self {
         eventually(|| self.readiness().0, 200);

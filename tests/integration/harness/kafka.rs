@@ -13,6 +13,7 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use super::{Site, eventually, server_setting};
 
+pub(super) const BROKERS: [&str; 3] = ["kafka", "kafka2", "kafka3"];
 const WAIT: Duration = Duration::from_secs(60);
 
 fn config() -> ClientConfig {
@@ -32,8 +33,10 @@ fn partitions(client: &AdminClient<DefaultClientContext>, topic: &str) -> i32 {
 
 impl Site {
     pub fn create_topic(&self, name: &str, count: i32, settings: &[(&str, &str)]) {
-        let (admin, topic) =
-            (admin(), NewTopic { config: settings.to_vec(), ..NewTopic::new(name, count, TopicReplication::Fixed(1)) });
+        let (admin, topic) = (
+            admin(),
+            NewTopic { config: settings.to_vec(), ..NewTopic::new(name, count, TopicReplication::Fixed(-1)) },
+        );
         block_on(admin.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
         eventually(|| partitions(&admin, name), count);
     }
@@ -51,6 +54,17 @@ impl Site {
             .remove(0)
             .unwrap();
         eventually(|| partitions(&admin, name), count);
+    }
+
+    /// Says whether there was such a group.
+    pub fn delete_group(&self, group: &str) -> bool {
+        block_on(admin().delete_groups(&[group], &AdminOptions::new())).is_ok_and(|deleted| deleted[0].is_ok())
+    }
+
+    /// The name that `scripts/servers` has for the leader of a topic's first partition.
+    pub fn leader(&self, topic: &str) -> &'static str {
+        let id = admin().inner().fetch_metadata(Some(topic), WAIT).unwrap().topics()[0].partitions()[0].leader();
+        BROKERS[id.max(1) as usize - 1]
     }
 
     /// Does what retention would.
@@ -84,6 +98,19 @@ impl Site {
         producer.client().fetch_metadata(Some(topic), WAIT).unwrap();
         for (partition, value) in records {
             producer.send(BaseRecord::<(), _>::to(topic).partition(partition).payload(value.as_ref())).unwrap();
+        }
+        eventually(|| producer.flush(Duration::from_millis(10)).is_ok(), true);
+    }
+
+    /// Places each value by its key, as Java's producer would.
+    pub fn produce_keyed<K: AsRef<[u8]>, V: AsRef<[u8]>>(
+        &self,
+        topic: &str,
+        records: impl IntoIterator<Item = (K, V)>,
+    ) {
+        let producer = self.producer(&[("partitioner", "murmur2")]);
+        for (key, value) in records {
+            producer.send(BaseRecord::to(topic).key(key.as_ref()).payload(value.as_ref())).unwrap();
         }
         eventually(|| producer.flush(Duration::from_millis(10)).is_ok(), true);
     }

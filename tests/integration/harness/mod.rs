@@ -4,6 +4,7 @@ mod acls;
 mod daemon;
 mod kafka;
 mod postgres;
+mod proxy;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 pub use acls::{Resource, Right};
 pub use daemon::{Daemon, Ran};
 pub use postgres::Session;
+pub use proxy::{Caught, Proxies, Request};
 
 /// Tests that break a server run alone.
 static SERVERS: RwLock<()> = RwLock::new(());

@@ -34,8 +34,12 @@ impl Session {
 
 impl Site {
     pub(super) fn create_database(&self) {
-        let session = Session::open(&server_setting("TERRACE__POSTGRES__URL")).unwrap();
-        session.sql(&format!("CREATE DATABASE {}", self.name)).unwrap();
+        self.administer("CREATE DATABASE {name}").unwrap();
+    }
+
+    /// Runs SQL from outside the site's database. `{name}` stands for the site's name.
+    pub fn administer(&self, sql: &str) -> Result<Vec<String>, tokio_postgres::Error> {
+        Session::open(&server_setting("TERRACE__POSTGRES__URL"))?.sql(&sql.replace("{name}", &self.name))
     }
 
     pub fn url(&self) -> String {

@@ -1,10 +1,12 @@
 //! Event time through the pure pipeline. Times are milliseconds after a midnight in the preset's zone.
 
 mod examples;
+mod expiry;
 mod limits;
 mod model;
 mod properties;
 mod settings;
+mod shards;
 
 use serde_json::{Value, json};
 
