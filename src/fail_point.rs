@@ -31,6 +31,6 @@ pub fn reach(point: Point) {
     if clap::ValueEnum::from_str(name, true) == Ok(point)
         && nth.parse() == Ok(REACHED.fetch_add(1, Ordering::Relaxed) + 1)
     {
-        std::process::exit(137);
+        crate::kafka::exit_at_once(137);
     }
 }

@@ -18,6 +18,8 @@ mod facts;
 mod fail_point;
 pub mod failure;
 mod fill_files;
+#[cfg(test)]
+mod fuzz;
 mod json;
 mod kafka;
 mod logs;

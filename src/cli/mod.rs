@@ -86,17 +86,19 @@ pub fn main() -> ExitCode {
             return ExitCode::from(if error.use_stderr() { Error::Usage(String::new()).exit_code() } else { 0 });
         }
     };
-    match configure_and_run(arguments) {
+    let code = match configure_and_run(arguments) {
         Ok(said) => {
             // A reader that has closed the pipe has seen all it wants.
             let _ = std::io::stdout().write_all(printable(&said).as_bytes());
-            ExitCode::SUCCESS
+            0
         }
         Err(error) => {
             eprintln!("error: {}", printable(&error.to_string()));
-            ExitCode::from(error.exit_code())
+            error.exit_code()
         }
-    }
+    };
+    let _ = std::io::stdout().flush();
+    crate::kafka::exit_at_once(code)
 }
 
 fn configure_and_run(arguments: Arguments) -> Result<String, Error> {

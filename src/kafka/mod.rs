@@ -22,6 +22,7 @@ mod view;
 pub use access::{check_access, security_settings};
 pub use cluster::{Cluster, Inputs};
 pub use inspect::{Found, Inspector};
+pub use native::exit_at_once;
 pub use reshard::Reshard;
 pub use resume::AWAITING_CLAIM;
 pub use sink::Feeder;

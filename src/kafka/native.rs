@@ -296,3 +296,11 @@ pub fn java_partition(key: &[u8], partitions: usize) -> usize {
 pub fn crc32_partition(key: &[u8], partitions: usize) -> usize {
     place(sys::rd_kafka_msg_partitioner_consistent, key, partitions)
 }
+
+/// Ends the process without C's exit handlers: OpenSSL's frees what librdkafka's threads may still be using.
+pub fn exit_at_once(code: u8) -> ! {
+    unsafe extern "C" {
+        safe fn _exit(status: std::ffi::c_int) -> !;
+    }
+    _exit(code.into())
+}

@@ -5,6 +5,7 @@ mod dimensions;
 mod event_time;
 mod facts;
 mod faults;
+mod formats;
 mod harness;
 mod safeguards;
 mod secured;

@@ -39,8 +39,8 @@ fn a_slow_sink_slows_the_reader_and_sigterm_does_not_wait_for_a_broker_that_is_g
         (proxies.shared.bytes_from_servers.load(Ordering::Relaxed) >> 20, daemon.peak_mebibytes() - calm);
     assert!((5..100).contains(&read) && grown < 100, "of 190 MiB, {read} were read, and memory grew by {grown}");
 
-    site.servers("freeze", "kafka");
+    site.servers("crash", "kafka");
     let ran = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| daemon.terminate()));
-    site.servers("thaw", "kafka");
+    site.servers("revive", "kafka");
     assert_eq!(ran.unwrap().code, Some(0));
 }

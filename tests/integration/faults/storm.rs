@@ -253,6 +253,7 @@ impl Storm {
                 // Longer than terrace waits for a commit.
                 std::thread::sleep(Duration::from_secs(6));
                 self.site.servers("thaw", broker);
+                self.recover();
             }
             Fault::CrashLeader => {
                 self.recover();

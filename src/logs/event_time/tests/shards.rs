@@ -1,6 +1,7 @@
 //! However many shards there are, and whenever their state is dealt out anew, the results add up to the model's.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use fastrand::Rng;
 
@@ -10,6 +11,8 @@ use crate::logs::event_time::windows::{MEASURES, PART};
 use crate::pipeline::{Pace, Pipeline};
 use crate::shard::Shard;
 
+static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings::from_toml(""));
+
 /// A run for each partition of a state topic, of which the first few are the shards.
 struct Site {
     runs: Vec<Run>,
@@ -17,7 +20,11 @@ struct Site {
 }
 
 fn logs(shard: Shard) -> Logs {
-    Logs::for_shard(&Settings::from_toml(""), shard).unwrap()
+    Logs::for_shard(&SETTINGS, shard).unwrap()
+}
+
+fn fresh_run() -> Run {
+    Run { driver: Driver::new(logs(Shard::WHOLE), &SETTINGS), config: String::new(), written: Vec::new() }
 }
 
 fn layout(count: usize) -> Shard {
@@ -26,7 +33,7 @@ fn layout(count: usize) -> Shard {
 
 impl Site {
     fn new(shards: usize) -> Self {
-        let mut site = Self { runs: (0..3).map(|_| Run::new("")).collect(), layout: layout(shards) };
+        let mut site = Self { runs: (0..3).map(|_| fresh_run()).collect(), layout: layout(shards) };
         (0..shards).for_each(|index| site.restart(index));
         site
     }
@@ -65,7 +72,7 @@ impl Site {
             MEASURES.iter().chain(&PART).for_each(|name| drop(group.as_object_mut().unwrap().remove(*name)));
             rows.entry(group.to_string()).or_default().push(row);
         }
-        let mut all = Run::new("");
+        let mut all = fresh_run();
         all.written.extend(self.runs.into_iter().flat_map(|run| run.written).filter(|(topic, _)| topic != WINDOWS));
         for (group, parts) in rows {
             assert!(parts.len() == 1 || parts.iter().all(|part| part["shard"].is_number()), "unmarked: {parts:?}");

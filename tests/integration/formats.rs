@@ -1,0 +1,153 @@
+//! What an earlier version stored, a later one must still open. Each folder of `tests/formats` holds all that one
+//! version left behind, and is never changed. `TERRACE_RECORD_FORMAT=2` records a new folder before the test reads it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rdkafka::Message;
+use rdkafka::producer::{BaseRecord, Producer};
+use serde_json::{Value, json};
+
+use crate::harness::{Ran, Site};
+
+/// 2024-06-15 00:00 in the default zone, in epoch seconds.
+const MIDNIGHT: i64 = 1_718_380_800;
+/// Stands for a site's name, and is as long.
+const PLACEHOLDER: &str = "t_fixture";
+const TOPICS: [&str; 4] = ["terrace.logs.state", "terrace.facts.state", "terrace.logs.inbox", "terrace_dead_letters"];
+const CONFIG: &str = "output.partitions = 1
+    facts.preset = false
+    facts.rules.shipped.source = 'parcel'
+    facts.rules.shipped.join.sale = { source = 'sale', on = 'sale.id = sale_id', within = '1m' }
+    facts.rules.shipped.columns = ['id', 'sale.city']
+    dimensions.preset = false
+    dimensions.tables.dim_sale = { source = 'sale', columns = ['id', 'city'], types.id = 'integer' }";
+
+fn site(config: &str) -> Site {
+    let site = Site::new(&format!("{CONFIG}\n{config}"));
+    [&site.logs, &site.changes].iter().for_each(|topic| site.create_topic(topic, 1, &[]));
+    site
+}
+
+fn entry(device: &str, second: i64) -> (i32, String) {
+    (0, json!({"common": {"mid": device, "is_new": "1"}, "page": {}, "ts": (MIDNIGHT + second) * 1000}).to_string())
+}
+
+fn change(table: &str, kind: &str, second: i64, data: Value) -> (i32, String) {
+    let change =
+        json!({"database": "shop", "table": table, "type": kind, "ts": MIDNIGHT + second, "xid": second, "data": data});
+    (0, change.to_string())
+}
+
+fn sale() -> (i32, String) {
+    change("sale", "insert", 1, json!({"id": 1, "city": "Wuhan"}))
+}
+
+fn renamed(bytes: &[u8], old: &str, new: &str) -> Vec<u8> {
+    let mut renamed = bytes.to_vec();
+    memchr::memmem::find_iter(bytes, old).for_each(|at| renamed[at..at + old.len()].copy_from_slice(new.as_bytes()));
+    renamed
+}
+
+/// Leaves an open window, an undecided entry, a waiting page, half a join, an order not yet obeyed, and dead letters.
+fn record(folder: &Path) {
+    let site = site("");
+    let without_device = entry("d", 40).1.replace("mid", "uid");
+    site.produce(&site.logs, [entry("a", 1), entry("b", 2), entry("c", 6), (0, without_device)]);
+    let (moved, bad) = (json!({"id": 1, "city": "Xi'an"}), json!({"id": "none"}));
+    site.produce(&site.changes, [sale(), change("sale", "update", 2, moved), change("sale", "insert", 3, bad)]);
+    site.run("run --until-caught-up");
+    site.configure(&format!("{CONFIG}\nlogs.fields.device = 'common.uid'"));
+    site.run("dead-letters resend --in topic");
+    std::fs::create_dir(folder).unwrap();
+    for topic in TOPICS {
+        let encode = |bytes: Option<&[u8]>| bytes.map(|bytes| STANDARD.encode(renamed(bytes, &site.name, PLACEHOLDER)));
+        let messages = site.messages(&site.output(topic));
+        let lines =
+            messages.iter().map(|message| json!([encode(message.key()), encode(message.payload())]).to_string() + "\n");
+        std::fs::write(folder.join(format!("{topic}.jsonl")), String::from_iter(lines)).unwrap();
+    }
+    let dump = Command::new("pg_dump").args(["--inserts", "--no-owner", &site.url()]).output().unwrap().stdout;
+    let dump = String::from_utf8(dump).unwrap().replace(&site.name, PLACEHOLDER);
+    let statements = dump.lines().filter(|line| !line.is_empty() && !line.starts_with(['\\', '-']));
+    std::fs::write(folder.join("database.sql"), Vec::from_iter(statements).join("\n") + "\n").unwrap();
+}
+
+fn write(site: &Site, topic: &str, records: impl IntoIterator<Item = [Option<Vec<u8>>; 2]>) {
+    let (producer, topic) = (site.producer(&[]), site.output(topic));
+    for [key, value] in records {
+        producer.send(BaseRecord { key: key.as_ref(), payload: value.as_ref(), ..BaseRecord::to(&topic) }).unwrap();
+    }
+    producer.flush(Duration::from_secs(30)).unwrap();
+}
+
+fn load(folder: &Path) -> Site {
+    let site = site("");
+    for topic in TOPICS {
+        let policy = if topic.ends_with("state") { "compact" } else { "delete" };
+        site.create_topic(&site.output(topic), 1, &[("cleanup.policy", policy)]);
+        let decode =
+            |text: Option<String>| text.map(|text| renamed(&STANDARD.decode(text).unwrap(), PLACEHOLDER, &site.name));
+        let lines = std::fs::read_to_string(folder.join(format!("{topic}.jsonl"))).unwrap();
+        write(&site, topic, lines.lines().map(|line| serde_json::from_str::<[_; 2]>(line).unwrap().map(decode)));
+    }
+    site.sql(&std::fs::read_to_string(folder.join("database.sql")).unwrap().replace(PLACEHOLDER, &site.name));
+    site
+}
+
+fn formats() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats")
+}
+
+#[test]
+fn every_stored_format_is_still_opened() {
+    std::env::var("TERRACE_RECORD_FORMAT").into_iter().for_each(|format| record(&formats().join(format)));
+    for folder in std::fs::read_dir(formats()).unwrap() {
+        let site = load(&folder.unwrap().path());
+        let letters = site.run("dead-letters list");
+        assert!(letters.contains("bad_value") && !letters.contains("no_device"), "{letters}");
+        site.produce(&site.logs, [entry("a", 8), entry("a", 86_400), entry("b", 86_500)]);
+        let parcel = change("parcel", "insert", 9, json!({"id": 7, "sale_id": 1}));
+        site.produce(&site.changes, [sale(), parcel, change("other", "insert", 900, json!({}))]);
+        // The inputs are new topics.
+        site.run("run --until-caught-up --accept-gaps");
+
+        let flagged =
+            site.committed("dwd_traffic_page_log").iter().filter(|log| log.contains(r#""is_new":"0""#)).count();
+        let sums = site.committed("dws_traffic_page_view_window").concat();
+        assert!(sums.contains(r#""pv_ct":4,"sv_ct":4,"uv_ct":3,"uj_ct":4"#), "{sums}");
+        assert_eq!(flagged, 2);
+        assert_eq!(site.committed("shipped"), [r#"{"id":7,"city":"Wuhan","ts":1718380809000}"#]);
+        assert_eq!(site.sql("SELECT id, city FROM dim.dim_sale"), ["1|Xi'an"]);
+        // The order was obeyed, and this config refuses its log again.
+        assert_eq!(
+            site.committed("terrace_dead_letters").iter().filter(|letter| letter.contains("no_device")).count(),
+            2
+        );
+    }
+}
+
+#[test]
+fn every_newer_format_is_refused() {
+    let site = load(&formats().join("1"));
+    let refuses = |arguments: &str| {
+        let Ran { code, said } = site.spawn(arguments).wait();
+        assert!(code == Some(78) && said.contains("newer"), "{arguments}: {code:?}: {said}");
+    };
+    let run = |pipeline| format!("run --until-caught-up --accept-gaps --only {pipeline}");
+    let newer =
+        |topic| write(&site, topic, [[&b"_checkpoint"[..], br#"{"format":99}"#].map(|part| Some(part.to_vec()))]);
+    for (topic, arguments) in
+        [(TOPICS[2], run("logs")), (TOPICS[1], run("facts")), (TOPICS[3], "dead-letters list".into())]
+    {
+        newer(topic);
+        refuses(&arguments);
+    }
+    site.sql("UPDATE terrace.targets SET state = jsonb_set(state, '{format}', '99')");
+    refuses(&run("dimensions"));
+    site.sql("INSERT INTO terrace._migrations VALUES (9999, 'to come', now(), true, '', 0)");
+    refuses("migrate");
+}
