@@ -97,7 +97,8 @@ fn values() {
         let read: Vec<Value> = kinds.iter().filter_map(|kind| convert(Value::new(Kind::Text, text), *kind)).collect();
         for value in &read {
             let again = convert(Value::new(Kind::Text, &*value.text), value.kind);
-            assert_eq!(again.as_ref(), Some(value), "a value's text reads back as itself");
+            // Bytes come as base64, and are held in hexadecimal.
+            assert!(value.kind == Kind::Bytes || again.as_ref() == Some(value), "{value:?} reads back as {again:?}");
             kinds
                 .iter()
                 .filter_map(|kind| convert(value.borrowed(), *kind))

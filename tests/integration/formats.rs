@@ -108,7 +108,7 @@ fn every_stored_format_is_still_opened() {
     for folder in std::fs::read_dir(formats()).unwrap() {
         let site = load(&folder.unwrap().path());
         let letters = site.run("dead-letters list");
-        assert!(letters.contains("bad_value") && !letters.contains("no_device"), "{letters}");
+        assert!(letters.contains("bad_value") && letters.contains("no_device"), "{letters}");
         site.produce(&site.logs, [entry("a", 8), entry("a", 86_400), entry("b", 86_500)]);
         let parcel = change("parcel", "insert", 9, json!({"id": 7, "sale_id": 1}));
         site.produce(&site.changes, [sale(), parcel, change("other", "insert", 900, json!({}))]);

@@ -1,7 +1,7 @@
 //! Moves event time's state to the shards of another layout, so that the results add up as if nothing had happened.
 
 use super::EventTime;
-use super::event::Event;
+use super::event::{Event, Parts};
 use super::visitors::visits;
 use crate::logs::devices::Known;
 use crate::shard::Shard;
@@ -18,8 +18,9 @@ impl EventTime {
             }
             new[index % layout.count].results.windows.absorb(results.windows);
             for (time, kind, event) in results.timeline.into_events() {
-                let owner = layout.owner(event.parts().device);
-                new[owner].results.timeline.hold(time, kind, Event { place: None, ..event });
+                // No doubt about its time goes with it: beside a slower shard's logs, any would look far ahead.
+                let parts = Parts { log: &[], ..event.parts() };
+                new[layout.owner(parts.device)].results.timeline.hold(time, kind, Event::new(parts));
             }
         }
     }

@@ -126,3 +126,20 @@ fn another_partitioner_stops_the_shards_and_a_reshard_keeps_every_first_day() {
     visit(&mut site, DAY);
     assert_eq!(site.finish().values(PAGES).iter().filter(|log| log["common"]["is_new"] == "0").count(), 30);
 }
+
+#[test]
+fn what_waits_in_a_shard_that_was_hours_ahead_is_not_taken_for_a_wrong_clock() {
+    let mut site = Site::new(2);
+    let old_logs = |site: &mut Site, shard: usize, from: i64, count: usize| {
+        let devices =
+            (0..).map(|device| format!("d{device}")).filter(|device| layout(2).owner(device.as_bytes()) == shard);
+        devices.take(count).zip(from..).for_each(|(device, step)| site.feed(400 * DAY, &entry(&device, step * 100)));
+    };
+    old_logs(&mut site, 0, 0, 100);
+    old_logs(&mut site, 1, 0, 100);
+    old_logs(&mut site, 1, 200_000, 5);
+    site.reshard(layout(1));
+    old_logs(&mut site, 0, 100, 100);
+    let run = site.finish();
+    assert_eq!((run.names(LATE).len(), run.total("pv_ct")), (0, 305));
+}
