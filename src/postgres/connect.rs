@@ -43,7 +43,7 @@ struct Opened {
     manager: Manager,
 }
 
-async fn connect(settings: &config::Postgres) -> Result<Opened, Failure> {
+async fn connect(settings: &config::Postgres, writer_name: &str) -> Result<Opened, Failure> {
     let said = |fault: Fault| format!("{}: {fault}", fault.key);
     let address =
         url(settings).and_then(|_| Address::of(settings)).map_err(|fault| Failure::NeedsPerson(said(fault)))?;
@@ -60,7 +60,7 @@ async fn connect(settings: &config::Postgres) -> Result<Opened, Failure> {
         return Err(Failure::NeedsPerson("terrace needs PostgreSQL 15 or later".into()));
     }
     writer
-        .application_name("terrace")
+        .application_name(writer_name)
         .connect_timeout(PATIENCE)
         .keepalives_idle(3 * PATIENCE)
         .tcp_user_timeout(6 * PATIENCE);
@@ -91,14 +91,19 @@ fn refusal(error: sqlx::Error) -> String {
 impl Database {
     /// Also creates or upgrades the schemas.
     pub async fn open(settings: &config::Postgres) -> Result<Self, Failure> {
-        let mut opened = connect(settings).await?;
+        Self::open_named(settings, "terrace").await
+    }
+
+    /// The sessions that write tables go by `writer_name`.
+    pub async fn open_named(settings: &config::Postgres, writer_name: &str) -> Result<Self, Failure> {
+        let mut opened = connect(settings, writer_name).await?;
         migrate(&mut opened.connection, &settings.schema).await?;
         Self::with_pools(opened, settings).await
     }
 
     /// Changes nothing, so the schemas may be missing.
     pub async fn open_as_is(settings: &config::Postgres) -> Result<Self, Failure> {
-        Self::with_pools(connect(settings).await?, settings).await
+        Self::with_pools(connect(settings, "terrace").await?, settings).await
     }
 
     async fn with_pools(
@@ -136,6 +141,9 @@ impl Database {
 }
 
 async fn migrate(connection: &mut sqlx::PgConnection, schema: &str) -> Result<(), Failure> {
+    // An instance that freezes or vanishes here would keep the migrations' lock from all others.
+    let impatience = "SET idle_session_timeout = '5s'; SET idle_in_transaction_session_timeout = '5s'";
+    sqlx::raw_sql(impatience).execute(&mut *connection).await.map_err(outage)?;
     let mut migrator = sqlx::migrate!("migrations/postgres");
     migrator.dangerous_set_table_name("terrace._migrations");
     for schema in ["terrace", schema] {

@@ -32,6 +32,15 @@ impl Database {
         Ok(Some(FirstRun { tables, offsets }))
     }
 
+    /// Ends the open transactions of earlier writers of this name. A frozen or vanished one would keep its rows locked.
+    pub async fn evict(&self, writer_name: &str) {
+        let evict = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE datname = current_database() AND usename = session_user AND application_name = $1 AND xact_start IS NOT NULL";
+        if let Err(error) = sqlx::query(evict).bind(writer_name).execute(&self.control).await {
+            tracing::warn!(%error, "cannot end an earlier writer's transactions, so its tables may have to wait");
+        }
+    }
+
     /// Does nothing if another was quicker.
     pub async fn claim(&self, environment: &str, first: &FirstRun) -> Result<(), Failure> {
         let offsets = serde_json::to_string(&first.offsets).expect("its keys are strings");

@@ -140,12 +140,11 @@ fn every_newer_format_is_refused() {
     let run = |pipeline| format!("run --until-caught-up --accept-gaps --only {pipeline}");
     let newer =
         |topic| write(&site, topic, [[&b"_checkpoint"[..], br#"{"format":99}"#].map(|part| Some(part.to_vec()))]);
-    for (topic, arguments) in
-        [(TOPICS[2], run("logs")), (TOPICS[1], run("facts")), (TOPICS[3], "dead-letters list".into())]
-    {
-        newer(topic);
-        refuses(&arguments);
-    }
+    [TOPICS[1], TOPICS[2], TOPICS[3]].into_iter().for_each(newer);
+    refuses(&run("logs"));
+    refuses(&run("facts"));
+    // Anyone may write to that topic, so one letter stops nothing.
+    assert!(site.run("dead-letters list").contains("run the newer terrace"));
     site.sql("UPDATE terrace.targets SET state = jsonb_set(state, '{format}', '99')");
     refuses(&run("dimensions"));
     site.sql("INSERT INTO terrace._migrations VALUES (9999, 'to come', now(), true, '', 0)");

@@ -85,15 +85,20 @@ fn first_run(
 }
 
 pub fn run(settings: &Settings, control: &Control, runtime: &Handle) -> Result<Ending, Failure> {
-    let database = runtime.block_on(Database::open(&settings.postgres))?;
+    // A session's name has room for 63 bytes, as has a schema's.
+    let schema = xxhash_rust::xxh3::xxh3_64(settings.postgres.schema.as_bytes());
+    let writer_name = format!("terrace {} {schema:016x}", control.shard.name(NAME));
+    let database = runtime.block_on(Database::open_named(&settings.postgres, &writer_name))?;
     let applier = Applier::new(settings);
     let (cluster, topics_read) = (Cluster::connect(settings)?, runtime.block_on(database.topics_read())?);
     let inputs = cluster.inputs(&settings.changes.topics, |topic| topics_read.iter().any(|read| read == topic))?;
     let context = Context { settings, control, runtime, database, applier };
+    let first = first_run(&context, &inputs)?;
+    runtime.block_on(context.database.evict(&writer_name));
     Roster {
         context: &context,
         cluster,
-        first: first_run(&context, &inputs)?,
+        first,
         inputs,
         rows: None,
         refused: Vec::new(),

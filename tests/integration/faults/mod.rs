@@ -20,7 +20,7 @@ fn kills_at_every_step_lose_and_double_nothing() {
 
 #[test]
 fn standbys_take_over_and_shards_are_dealt_anew_under_load() {
-    Storm::new(Site::new(""), 2).endure([RollingRestart, FreezeOwner, Reshard, RollingRestart, Reshard]);
+    Storm::new(Site::new(""), 2).endure([RollingRestart, Reshard, RollingRestart, Reshard]);
 }
 
 /// With `TERRACE_FAULTS`, this is the long form that `scripts/faults` runs.
@@ -28,7 +28,7 @@ fn standbys_take_over_and_shards_are_dealt_anew_under_load() {
 fn failing_servers_are_waited_out() {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
     let seed = number("TERRACE_FAULT_SEED").unwrap_or(3);
-    let quick = [CutKafkaCommit, CutPostgresCommit, ChangePassword, FillPostgres, CrashCoordinator];
+    let quick = [CutKafkaCommit, CutPostgresCommit, FreezeOwner, ChangePassword, FillPostgres, CrashCoordinator];
     let faults = number("TERRACE_FAULTS").map_or(quick.into(), |count| drawn(seed, count as usize));
     Storm::new(Site::alone(""), seed).behind_proxies().endure(faults);
 }

@@ -14,7 +14,8 @@ pub const STEPS: [&str; 8] =
     ["fenced", "barrier", "restored", "begun", "state_written", "checkpoint_written", "committed", "table_committed"];
 pub const CODECS: [&str; 5] = ["none", "gzip", "snappy", "lz4", "zstd"];
 /// An outage of the input must not pass for its end.
-const PATIENT: &str = "facts.idle = '1h'\nlogs.event_time.idle_after = '1h'\ncommit_interval = '150ms'";
+const PATIENT: &str =
+    "facts.idle = '1h'\nlogs.event_time.idle_after = '1h'\ncommit_interval = '150ms'\noutput.partitions = 1";
 const WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug)]
@@ -148,6 +149,7 @@ impl Storm {
         let is_settled = || second.readiness().0 == 200 && (self.shards == 1 || second.tasks().len() >= 2);
         eventually(is_settled, true);
         self.await_tasks(&[&owner, &second]);
+        eventually(|| owner.has_done_work() && second.has_done_work(), true);
         self.daemon = Some(second);
         owner
     }
@@ -198,14 +200,21 @@ impl Storm {
                 self.recover();
             }
             Fault::FreezeOwner => {
-                let frozen = self.add_instance();
+                let frozen = self.owner();
+                // Where it can be caught there, it freezes with its rows locked.
+                let commit = self.proxies.as_ref().map(|proxies| proxies.catch(Request::PostgresCommit));
                 frozen.signal("STOP");
                 self.recover();
+                drop(commit);
                 frozen.signal("CONT");
+                // It finds itself fenced, and then comes back into the group.
+                eventually(|| frozen.said().contains("from the last commit"), true);
                 frozen.await_health("standby");
                 assert_eq!(frozen.terminate().code, Some(0));
             }
             Fault::Reshard => {
+                let daemon = self.recover();
+                eventually(|| daemon.has_done_work(), true);
                 self.stop();
                 self.shards = 4 - self.shards;
                 self.configure();

@@ -141,6 +141,16 @@ impl Daemon {
         self.readiness().1.lines().filter_map(|line| Some(line.strip_suffix(": running")?.into())).collect()
     }
 
+    /// Whether each shard of the logs that it runs has committed some.
+    pub fn has_done_work(&self) -> bool {
+        let metrics = self.get("/metrics").1;
+        self.tasks().iter().filter_map(|task| task.strip_prefix("logs")).all(|shard| {
+            let shard = shard.strip_prefix('.').unwrap_or("0");
+            let series = format!(r#"terrace_records_read_total{{pipeline="logs",shard="{shard}"}} "#);
+            metrics.lines().any(|line| line.strip_prefix(&series).is_some_and(|count| count != "0"))
+        })
+    }
+
     /// Waits until its health report holds these words.
     #[track_caller]
     pub fn await_health(&self, words: &str) {
