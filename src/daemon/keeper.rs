@@ -97,11 +97,19 @@ impl Keeper {
         }
         let work = (self.first().pipeline, self.tasks.len());
         let lease = Lease::join((&self.settings, &cluster), work, &self.instance)?;
-        drop(cluster);
+        // The group may deal shards to this instance's dead predecessors, until their sessions run out.
+        let (mut while_alone, began) = (is_alone.then_some(cluster), Instant::now());
         let (mut joining_until, mut checked_at, mut cluster_is_up) =
             (Instant::now() + 3 * SESSION, Instant::now(), Ok(()));
         while self.is_needed() {
-            let shards = lease.shards();
+            let mut shards = lease.shards();
+            if let Some(held) = &mut shards {
+                let is_short = held.len() < self.tasks.len() && began.elapsed() < 3 * SESSION;
+                while_alone = while_alone.filter(|cluster| is_short && self.is_alone(cluster).unwrap_or(false));
+                if while_alone.is_some() {
+                    *held = (0..self.tasks.len()).collect();
+                }
+            }
             if shards.as_ref().is_some_and(|shards| shards.len() == self.tasks.len()) {
                 cluster_is_up = Ok(());
             } else if checked_at.elapsed() > SESSION {

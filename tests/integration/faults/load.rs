@@ -28,7 +28,7 @@ impl Load {
     pub fn start(site: &Site, seed: u64) -> Self {
         let (topics, is_ending) = ([site.logs.clone(), site.changes.clone()], Arc::<AtomicBool>::default());
         topics.iter().for_each(|topic| site.create_topic(topic, 3, &[]));
-        let (producer, ending) = (site.producer(&[("partitioner", "murmur2"), ("linger.ms", "40")]), is_ending.clone());
+        let (producer, ending) = (site.producer(&[("partitioner", "murmur2"), ("linger.ms", "20")]), is_ending.clone());
         let zone = jiff::tz::TimeZone::get("Asia/Shanghai").unwrap();
         let mut plan = Plan { seed, day: jiff::civil::date(2024, 6, 14), zone, count: DAILY };
         let sender = std::thread::spawn(move || {
@@ -72,8 +72,8 @@ fn send_day(producer: &BaseProducer, topics: &[String; 2], plan: &Plan, is_endin
             producer.send(BaseRecord::to(topic).key(&key).payload(&value)).unwrap();
             producer.poll(Duration::ZERO);
         }
-        if number % 10 == 0 && !is_ending.load(Ordering::Relaxed) {
-            std::thread::sleep(Duration::from_millis(50));
+        if number % 25 == 0 && !is_ending.load(Ordering::Relaxed) {
+            std::thread::sleep(Duration::from_millis(250));
         }
     }
 }

@@ -7,7 +7,7 @@ mod stops;
 mod storm;
 
 use storm::Fault::{self, *};
-use storm::{CODECS, STEPS, Storm};
+use storm::{CODECS, PIPELINES, STEPS, Storm};
 
 use crate::harness::Site;
 
@@ -33,16 +33,21 @@ fn failing_servers_are_waited_out() {
     Storm::new(Site::alone(""), seed).behind_proxies().endure(faults);
 }
 
-/// Deals from a shuffled deck of 125, so that every kind comes up. Faults that take long to pass are few.
+/// Deals from a shuffled deck of 125. Faults that take long to pass are few, and even and odd seeds share the slowest.
 fn drawn(seed: u64, count: usize) -> Vec<Fault> {
-    let mut deck = [STEPS.map(DieAt).repeat(6), CODECS.map(AbortedInput).into()].concat();
+    let slowest = [
+        [KillOwner, FreezeBroker, CrashLeader, FillPostgres],
+        [RollingRestart, FreezeOwner, CrashCoordinator, CrashPostgres],
+    ];
+    let mut deck = Vec::new();
     for (copies, faults) in [
-        (28, &[Kill][..]),
-        (8, &[KillWhileStarting]),
-        (5, &[CutKafkaCommit, CutPostgresCommit]),
-        (3, &[Terminate, RollingRestart, ForeignTransaction, DeleteGroupOffsets]),
-        (2, &[Reshard, RestoreBackup, ChangePassword]),
-        (1, &[KillOwner, FreezeOwner, FreezeBroker, CrashLeader, CrashCoordinator, CrashPostgres, FillPostgres, Kill]),
+        (8, &STEPS.map(DieAt)[..]),
+        (10, &PIPELINES.map(KillPipeline)),
+        (9, &[KillWhileStarting]),
+        (2, &[Kill, CutKafkaCommit, CutPostgresCommit, Reshard]),
+        (1, &CODECS.map(AbortedInput)),
+        (1, &[Terminate, ForeignTransaction, DeleteGroupOffsets, RestoreBackup, ChangePassword]),
+        (1, &slowest[seed as usize % 2]),
     ] {
         deck.extend(faults.repeat(copies));
     }

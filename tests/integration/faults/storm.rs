@@ -12,15 +12,18 @@ use crate::harness::{Caught, Daemon, Proxies, Ran, Request, Site, eventually};
 /// The fail points of a restore, then those of a commit.
 pub const STEPS: [&str; 8] =
     ["fenced", "barrier", "restored", "begun", "state_written", "checkpoint_written", "committed", "table_committed"];
+pub const PIPELINES: [&str; 3] = ["logs", "facts", "dimensions"];
 pub const CODECS: [&str; 5] = ["none", "gzip", "snappy", "lz4", "zstd"];
 /// An outage of the input must not pass for its end.
 const PATIENT: &str =
-    "facts.idle = '1h'\nlogs.event_time.idle_after = '1h'\ncommit_interval = '150ms'\noutput.partitions = 1";
+    "facts.idle = '1h'\nlogs.event_time.idle_after = '1h'\ncommit_interval = '200ms'\noutput.partitions = 1";
 const WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
     Kill,
+    /// Of a daemon that runs only this pipeline.
+    KillPipeline(&'static str),
     KillWhileStarting,
     DieAt(&'static str),
     Terminate,
@@ -64,7 +67,7 @@ impl Storm {
 
     pub fn endure(mut self, faults: impl IntoIterator<Item = Fault>) {
         // The brokers compact the state all along.
-        let eager = [("cleanup.policy", "compact"), ("segment.ms", "3000"), ("min.cleanable.dirty.ratio", "0.2")];
+        let eager = [("cleanup.policy", "compact"), ("segment.ms", "5000"), ("min.cleanable.dirty.ratio", "0.2")];
         self.states().iter().for_each(|topic| self.site.create_topic(topic, 1, &eager));
         self.configure();
         let (load, mut count) = (Load::start(&self.site, self.random.u64(..)), 0);
@@ -185,10 +188,17 @@ impl Storm {
                 self.pause();
             }
             Fault::DieAt(step) => {
-                // Logs and facts each restore once, and their first commits are empty.
-                let nth = self.random.u32(if STEPS[..3].contains(&step) { 1..3 } else { 3..9 });
+                let pipeline = if step == STEPS[7] { PIPELINES[2] } else { PIPELINES[self.random.usize(..2)] };
+                let tasks = if pipeline == "logs" { self.shards as u32 } else { 1 };
+                // Each task restores once, and its first commit is empty.
+                let nth = self.random.u32(1..=tasks) + if STEPS[..3].contains(&step) { 0 } else { tasks };
                 self.daemon = None;
-                self.die_at("run", step, nth);
+                self.die_at(&format!("run --only {pipeline}"), step, nth);
+            }
+            Fault::KillPipeline(pipeline) => {
+                self.daemon = None;
+                let _daemon = self.site.spawn(&format!("run --only {pipeline}")).when_ready();
+                self.pause();
             }
             Fault::Terminate => self.stop(),
             Fault::RollingRestart => {
@@ -241,7 +251,7 @@ impl Storm {
             }
             Fault::DeleteGroupOffsets => {
                 drop(self.owner());
-                let groups = ["logs", "facts", "dimensions"].map(|name| self.site.output(&format!("terrace.{name}")));
+                let groups = PIPELINES.map(|name| self.site.output(&format!("terrace.{name}")));
                 assert!(groups.map(|group| self.site.delete_group(&group)).contains(&true));
             }
             Fault::RestoreBackup => {
