@@ -197,6 +197,17 @@ impl Roster<'_> {
         self.readers.iter().flat_map(Reader::targets).any(|target| target.rule.target == table)
     }
 
+    fn resume(&mut self, rules: &[Arc<Rule>]) -> Result<Vec<Result<Target, Failure>>, Failure> {
+        self.cluster.measure(&mut self.inputs)?;
+        let Context { database, control, .. } = self.context;
+        let (FirstRun { tables, offsets }, earliest) = (&self.first, Progress::default());
+        let first = |rule: &Rule| if tables.contains(&rule.target) { offsets } else { &earliest };
+        let resumed = rules
+            .iter()
+            .map(|rule| database.resume(rule.clone(), first(rule), &self.inputs.topics, control.accepted()));
+        Ok(self.wait(futures_util::future::join_all(resumed)))
+    }
+
     /// Gives a reader to each table that has none and is not resting after a failure.
     fn enlist(&mut self) -> Result<(), Failure> {
         let is_rested = |table: &str| {
@@ -211,15 +222,14 @@ impl Roster<'_> {
         if rules.is_empty() {
             return Ok(());
         }
-        self.cluster.measure(&mut self.inputs)?;
-        let Context { database, control, .. } = self.context;
-        let (FirstRun { tables, offsets }, earliest) = (&self.first, Progress::default());
-        let first = |rule: &Rule| if tables.contains(&rule.target) { offsets } else { &earliest };
-        let resumed = rules
-            .iter()
-            .map(|rule| database.resume(rule.clone(), first(rule), &self.inputs.topics, control.accepted()));
+        let mut resumed = self.resume(&rules)?;
+        // Another instance may have read on since the input was measured, which looks as if the input had lost its end.
+        if resumed.iter().any(|resumed| matches!(resumed, Err(Failure::NeedsPerson(_)))) {
+            self.context.control.go_on()?;
+            resumed = self.resume(&rules)?;
+        }
         let mut targets = Vec::new();
-        for (rule, resumed) in rules.iter().zip(self.wait(futures_util::future::join_all(resumed))) {
+        for (rule, resumed) in rules.iter().zip(resumed) {
             match resumed {
                 Ok(target) => targets.push(target),
                 Err(failure) => self.note_failure(&rule.target, failure)?,
