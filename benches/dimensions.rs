@@ -1,5 +1,6 @@
 //! Drains backlogs of Maxwell changes into dimension tables, on the servers that the environment names, and prints
-//! the rate and the peak memory. `cargo bench --bench dimensions -- [rates] [memory] [rules]`
+//! the rate and the peak memory.
+//! `TERRACE_PROGRAM=$PWD/target/release/terrace cargo test --bench dimensions -- [rates] [memory] [rules]`
 
 #[path = "../tests/integration/harness/mod.rs"]
 #[allow(dead_code, unused_imports)]

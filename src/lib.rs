@@ -21,6 +21,8 @@ mod facts;
 mod fail_point;
 pub mod failure;
 mod fill_files;
+#[cfg(test)]
+mod fuzz;
 mod gate;
 mod json;
 mod kafka;

@@ -8,8 +8,8 @@ use super::control::{Control, SURVEY_INTERVAL};
 use crate::admin::status::Health;
 use crate::config::Settings;
 use crate::failure::{Backoff, Failure};
-use crate::kafka::Cluster;
 use crate::kafka::lease::{self, Lease, SESSION};
+use crate::kafka::{AWAITING_CLAIM, Cluster};
 
 pub struct Keeper {
     pub settings: Arc<Settings>,
@@ -50,6 +50,18 @@ impl Keeper {
         self.tasks.iter().any(|(control, _)| !control.health().is_final())
     }
 
+    /// Sleeps until there is news. Shards that wait for one that has stopped would wait for ever, so they end.
+    fn rest(&self) {
+        std::thread::park_timeout(SURVEY_INTERVAL);
+        if matches!(self.first().health(), Health::Stopped(_)) {
+            for (control, thread) in self.tasks.iter().filter(|(task, _)| task.health().cause() == Some(AWAITING_CLAIM))
+            {
+                control.stop();
+                thread.unpark();
+            }
+        }
+    }
+
     fn grant(&self, lease: impl Fn(usize) -> Result<(), Health>) {
         for (shard, (control, thread)) in self.tasks.iter().enumerate() {
             let lease = lease(shard);
@@ -85,11 +97,19 @@ impl Keeper {
         }
         let work = (self.first().pipeline, self.tasks.len());
         let lease = Lease::join((&self.settings, &cluster), work, &self.instance)?;
-        drop(cluster);
+        // The group may deal shards to this instance's dead predecessors, until their sessions run out.
+        let (mut while_alone, began) = (is_alone.then_some(cluster), Instant::now());
         let (mut joining_until, mut checked_at, mut cluster_is_up) =
             (Instant::now() + 3 * SESSION, Instant::now(), Ok(()));
         while self.is_needed() {
-            let shards = lease.shards();
+            let mut shards = lease.shards();
+            if let Some(held) = &mut shards {
+                let is_short = held.len() < self.tasks.len() && began.elapsed() < 3 * SESSION;
+                while_alone = while_alone.filter(|cluster| is_short && self.is_alone(cluster).unwrap_or(false));
+                if while_alone.is_some() {
+                    *held = (0..self.tasks.len()).collect();
+                }
+            }
             if shards.as_ref().is_some_and(|shards| shards.len() == self.tasks.len()) {
                 cluster_is_up = Ok(());
             } else if checked_at.elapsed() > SESSION {
@@ -109,7 +129,7 @@ impl Keeper {
                     self.grant(|_| Err(Health::Waiting("Kafka's group coordinator has not renewed the lease".into())))
                 }
             }
-            std::thread::park_timeout(SURVEY_INTERVAL);
+            self.rest();
         }
         lease.leave();
         Ok(())
@@ -124,7 +144,7 @@ impl Keeper {
         drop(cluster);
         self.grant(|_| Ok(()));
         while self.is_needed() {
-            std::thread::park_timeout(SURVEY_INTERVAL);
+            self.rest();
         }
         Ok(())
     }

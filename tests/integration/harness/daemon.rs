@@ -36,7 +36,9 @@ fn free_port() -> u16 {
 impl Site {
     /// The site's own names come as variables, unless its config sets them.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_terrace"));
+        // A benchmark names a release build, and so need not be one itself.
+        let mut command =
+            Command::new(std::env::var("TERRACE_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_terrace").into()));
         command.args(arguments.split_whitespace()).current_dir(self.path("")).env("TERRACE_CONFIG_DIR", self.path(""));
         let config = std::fs::read_to_string(self.path("development.toml")).unwrap();
         for (key, value) in [
@@ -134,6 +136,32 @@ impl Daemon {
         });
         let status = asked.ok().and_then(|_| answer.split(' ').nth(1)?.parse().ok());
         (status.unwrap_or(0), answer.split("\r\n\r\n").nth(1).unwrap_or_default().into())
+    }
+
+    /// The tasks that it runs now, as in `logs.1`.
+    pub fn tasks(&self) -> Vec<String> {
+        self.readiness().1.lines().filter_map(|line| Some(line.strip_suffix(": running")?.into())).collect()
+    }
+
+    /// Whether each shard of the logs that it runs has committed some.
+    pub fn has_done_work(&self) -> bool {
+        let metrics = self.get("/metrics").1;
+        self.tasks().iter().filter_map(|task| task.strip_prefix("logs")).all(|shard| {
+            let shard = shard.strip_prefix('.').unwrap_or("0");
+            let series = format!(r#"terrace_records_read_total{{pipeline="logs",shard="{shard}"}} "#);
+            metrics.lines().any(|line| line.strip_prefix(&series).is_some_and(|count| count != "0"))
+        })
+    }
+
+    /// Waits until its health report holds these words.
+    #[track_caller]
+    pub fn await_health(&self, words: &str) {
+        eventually(|| Some(self.readiness().1).filter(|health| !health.contains(words)), None);
+    }
+
+    pub fn peak_mebibytes(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
     }
 
     #[track_caller]
