@@ -32,7 +32,15 @@ import model
 import psutil
 import psycopg
 import servers
-from confluent_kafka import OFFSET_BEGINNING, Consumer, IsolationLevel, KafkaError, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
@@ -126,7 +134,14 @@ class Race:
         self.sql.execute("DROP SCHEMA IF EXISTS dim, terrace CASCADE")
         self.sql.execute("CHECKPOINT")
         os.sync()
-        time.sleep(2)  # a new topic has no leader for a moment
+        # A new topic has no leader for a moment.
+        while not all(self.has_leaders(topic) for topic in create):
+            time.sleep(0.2)
+
+    def has_leaders(self, topic: str) -> bool:
+        with suppress(KafkaException):
+            return self.written(topic) >= 0
+        return False
 
     def send(self, topic: str, value: bytes, key: bytes | None) -> None:
         while True:
@@ -164,9 +179,9 @@ class Race:
                     ended.add(message.partition())
         consumer.close()
 
-    def pages_written(self) -> int:
+    def written(self, topic: str) -> int:
         latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
-        ends = {TopicPartition(model.PAGE, partition): latest for partition in range(self.options.partitions)}
+        ends = {TopicPartition(topic, partition): latest for partition in range(self.options.partitions)}
         return sum(
             end.result().offset
             for end in self.admin.list_offsets(ends, isolation_level=IsolationLevel.READ_UNCOMMITTED).values()
@@ -257,7 +272,7 @@ class Race:
         def run(entrant: str) -> Figures:
             self.reset(keep=["topic_log", "topic_db"], create=OUTPUTS)
             with self.running(entrant) as process:
-                figures = self.drain(process, self.broker, lambda: self.pages_written() / pages)
+                figures = self.drain(process, self.broker, lambda: self.written(model.PAGE) / pages)
                 time.sleep(2 + 2 * self.options.commit_ms / 1000)
             if self.options.race == "logs":
                 return figures | {"wrong": abs(sum(1 for _ in self.committed(model.PAGE)) - pages)}
