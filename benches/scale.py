@@ -6,7 +6,7 @@
 
 `take-over` signals the owner of a million devices while a standby waits, and times how long a read_committed reader
 goes without the logs that are sent from then on. `restore` times a start with ten million devices, and shares out the
-peak memory that they add. Each device has a UUID and has been a visitor. `shards` drains one backlog of mock logs.
+peak memory that they add. Each device has a UUID, and one in ten is a visitor. `shards` drains a mock backlog.
 """
 
 import argparse
@@ -53,7 +53,7 @@ class Site:
         self.client = {"bootstrap.servers": os.environ["TERRACE__KAFKA__BROKERS"]}
         self.settings = {"OUTPUT__PREFIX": f"{self.name}_", "OUTPUT__PARTITIONS": str(PARTITIONS)}
         self.settings |= {"LOGS__TOPICS": self.name, "ADMIN__LISTEN": "127.0.0.1:0"}
-        self.producer = Producer({**self.client, "compression.type": "lz4", "partitioner": "murmur2"})
+        self.producer = Producer({**self.client, "compression.type": "lz4", "partitioner": "murmur2", "linger.ms": 20})
 
     def start(self, arguments: str, **settings: str) -> subprocess.Popen[bytes]:
         variables = {f"TERRACE__{key}": value for key, value in (self.settings | settings).items()}
@@ -80,11 +80,12 @@ class Site:
                 process.terminate()
 
     def learn(self, devices: int) -> None:
-        """Gives each device an entry, a millisecond after the one before."""
+        """Gives each device a log, a millisecond after the one before."""
         self.run("run --only logs --until-caught-up")
         for number in range(devices):
             device = b"%08x-0000-4000-8000-%012x" % (number * 2_654_435_761 % 2**32, number)
-            log = b'{"common":{"mid":"%b","is_new":"1"},"page":{},"ts":%d}' % (device, MIDNIGHT + number)
+            kind = b"start" if number % 10 else b"page"
+            log = b'{"common":{"mid":"%b","is_new":"1"},"%b":{},"ts":%d}' % (device, kind, MIDNIGHT + number)
             while True:
                 try:
                     self.producer.produce(self.name, log, device)

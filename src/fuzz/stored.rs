@@ -42,7 +42,15 @@ fn state_of_facts() {
 #[test]
 fn orders() {
     let order = r#"{"format":1,"action":"resend","rule":"logs","source":{"topic":"t","partition":0,"offset":7},"scope":{"changes":[1]}}"#;
-    fuzz(2000, &[format!("{order}\nbody")], |_, stored| {
+    let others = [
+        r#""first_days""#,
+        r#""fill","lookup":"a""#,
+        r#""erase_device","hash":7"#,
+        r#""pause","rule":"a","is_paused":true"#,
+    ];
+    let heads = others.map(|action| format!(r#"{{"format":1,"action":{action}}}"#));
+    let seeds: Vec<_> = heads.iter().map(String::as_str).chain([order]).map(|head| format!("{head}\nbody")).collect();
+    fuzz(2000, &seeds, |_, stored| {
         Order::decode(stored).is_ok_and(|order| {
             assert_eq!(Order::decode(&order.encode()).unwrap().body, order.body);
             true

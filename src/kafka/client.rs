@@ -112,6 +112,13 @@ impl<T: Send> Detached<T> {
     pub fn new(client: T) -> Self {
         Self(Some(client))
     }
+
+    /// Waits at most this long for the client to have closed. It cannot be used afterwards.
+    pub fn close(&mut self, patience: Duration) {
+        let (Some(client), (done, closed)) = (self.0.take(), mpsc::channel::<()>()) else { return };
+        std::thread::spawn(move || drop((client, done)));
+        let _ = closed.recv_timeout(patience);
+    }
 }
 
 impl<T: Send> std::ops::Deref for Detached<T> {
@@ -124,8 +131,6 @@ impl<T: Send> std::ops::Deref for Detached<T> {
 
 impl<T: Send> Drop for Detached<T> {
     fn drop(&mut self) {
-        let (client, (done, closed)) = (self.0.take(), mpsc::channel::<()>());
-        std::thread::spawn(move || drop((client, done)));
-        let _ = closed.recv_timeout(Duration::from_millis(20));
+        self.close(Duration::from_millis(20));
     }
 }

@@ -101,11 +101,7 @@ impl Lease {
     }
 
     /// Hands its shards on at once.
-    pub fn leave(self) {
-        let deadline = std::time::Instant::now() + Duration::from_secs(1);
-        let _ = self.consumer.close_queue();
-        while !self.consumer.closed() && std::time::Instant::now() < deadline {
-            self.consumer.poll(Duration::from_millis(5));
-        }
+    pub fn leave(mut self) {
+        self.consumer.close(Duration::from_secs(1));
     }
 }

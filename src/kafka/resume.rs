@@ -86,8 +86,9 @@ fn refuse_lost_state(settings: &Settings, pipeline: &str, inputs: &[InputTopic])
         return Ok(());
     }
     Err(Failure::NeedsPerson(format!(
-        "group {group} has offsets but {} has no checkpoint, so the state topic was lost; restore it, or start afresh \
-         under a new app_id, which reads all input again",
+        "group {group} has offsets but {} has no checkpoint, so the state topic was lost; restore it, or build it \
+         again from the input: set a new app_id, output.take_over = true and start.emit.{pipeline} = \"group {group}\", \
+         and likewise for each pipeline that has this app_id",
         settings.state_topic(pipeline)
     )))
 }

@@ -127,6 +127,11 @@ fn a_lost_or_forgetful_state_topic_is_not_taken_for_a_first_run() {
     site.delete_topic(&site.output("terrace.logs.state"));
     site.create_topic(&site.output("terrace.logs.state"), 1, &[]);
     assert_stops(&site, "set cleanup.policy=compact");
+
+    site.produce(&site.logs, [(0, start("a", 1))]);
+    site.configure("app_id = 'rebuilt'\noutput.take_over = true\nstart.emit.logs = 'group {name}_terrace.logs'");
+    site.catch_up("logs");
+    assert_eq!(site.committed(STARTS), [start("a", 1).replace(r#""1""#, r#""0""#), start("a", 0)]);
 }
 
 #[test]
