@@ -43,6 +43,7 @@ def measure(terrace: str, folder: Path, count: int, history: bool) -> dict[str, 
     (folder / "development.toml").write_text(CONFIG + f"history = {str(history).lower()}")
     file = folder / "rows.csv"
     sql(rf"\copy ({' '.join(ROWS.format(count=count).split())}) TO '{file}' (FORMAT csv, HEADER)", "CHECKPOINT")
+    subprocess.run([terrace, "--config-dir", str(folder), "migrate"], check=True, stdout=subprocess.DEVNULL)
     began = time.monotonic()
     command = [terrace, "--config-dir", str(folder), "import", "dimension", "members", str(file)]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
