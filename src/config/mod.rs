@@ -213,7 +213,9 @@ impl Settings {
                 return Err(Fault::new(key, "at least one is needed"));
             }
         }
-        for name in self.start.emit.keys().filter(|name| !["logs", "facts"].contains(&name.as_str())) {
+        let is_known =
+            |name: &str| ["logs", "facts"].contains(&name) || self.facts.rules.keys().any(|rule| **rule == *name);
+        for name in self.start.emit.keys().filter(|name| !is_known(name)) {
             // The facts judge the other names, since some of their rules may be in the database.
             if name == "dimensions" || crate::suggest::nearest(name, ["logs", "facts"]).is_some() {
                 return Err(Fault::new(

@@ -63,6 +63,7 @@ impl Reading {
                 let as_number = self.is_loose.then(|| number(&text)).flatten();
                 as_number.unwrap_or_else(|| serde_json::Value::from(text).to_string())
             }
+            b'1'..=b'9' if raw.bytes().all(|byte| byte.is_ascii_digit()) => raw.into(),
             _ => number(raw).unwrap_or_else(|| raw.into()),
         };
         fields.0.insert((path.into(), places.clone()), value);

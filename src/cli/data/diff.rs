@@ -104,9 +104,8 @@ impl Diff<'_> {
             let mut timeless = 0;
             let mut take = |text: &str| {
                 progress.inc(1);
-                let fields = reading.fields(text);
-                match range.as_ref().map(|range| Some(range.contains(&options.time_of(text, &fields, settings)?))) {
-                    None | Some(Some(true)) => visit(side, fields, text),
+                match range.as_ref().map(|range| Some(range.contains(&options.time_of(text, settings)?))) {
+                    None | Some(Some(true)) => visit(side, reading.fields(text), text),
                     Some(Some(false)) => {}
                     Some(None) => timeless += 1,
                 }
@@ -143,10 +142,9 @@ impl Options {
         self.from.or(self.to).map(|_| millis(self.from).unwrap_or(i64::MIN)..millis(self.to).unwrap_or(i64::MAX))
     }
 
-    fn time_of(&self, text: &str, fields: &Fields, settings: &Settings) -> Option<i64> {
-        let ignored = || Reading::default().fields(text).get(&self.time).map(String::from);
-        let raw = fields.get(&self.time).map(String::from).or_else(ignored)?;
-        let time = json::text(&raw);
+    fn time_of(&self, text: &str, settings: &Settings) -> Option<i64> {
+        let member = |object, name| Some(json::members(object).ok()?.into_iter().find(|(key, _)| key == name)?.1);
+        let time = json::text(self.time.split('.').try_fold(text, member)?);
         let instant = || time.parse().ok().map(When::Instant).or_else(|| time.parse().ok().map(When::Wall));
         let epoch = time.split('.').next()?.parse().ok().map(when::epoch_millis);
         epoch.or_else(|| Some(instant()?.millis(&settings.time_zone)))
