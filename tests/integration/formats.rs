@@ -17,12 +17,15 @@ use crate::harness::{Ran, Site};
 const MIDNIGHT: i64 = 1_718_380_800;
 /// Stands for a site's name, and is as long.
 const PLACEHOLDER: &str = "t_fixture";
-const TOPICS: [&str; 4] = ["terrace.logs.state", "terrace.facts.state", "terrace.logs.inbox", "terrace_dead_letters"];
+const TOPICS: [&str; 5] =
+    ["terrace.logs.state", "terrace.facts.state", "terrace.logs.inbox", "terrace_dead_letters", "terrace.facts.inbox"];
 const CONFIG: &str = "output.partitions = 1
     facts.preset = false
     facts.rules.shipped.source = 'parcel'
     facts.rules.shipped.join.sale = { source = 'sale', on = 'sale.id = sale_id', within = '1m' }
     facts.rules.shipped.columns = ['id', 'sale.city']
+    facts.lookups.words = { source = 'word', columns = ['name'] }
+    facts.rules.said = { source = 'say', lookup.w = { table = 'words', on = 'w.id = id' }, columns = ['w.name'] }
     dimensions.preset = false
     dimensions.tables.dim_sale = { source = 'sale', columns = ['id', 'city'], types.id = 'integer' }";
 
@@ -52,7 +55,18 @@ fn renamed(bytes: &[u8], old: &str, new: &str) -> Vec<u8> {
     renamed
 }
 
-/// Leaves an open window, an undecided entry, a waiting page, half a join, an order not yet obeyed, and dead letters.
+/// Imports a first day and a word, and erases a device and a sale, each with this number.
+fn import_and_erase(site: &Site, number: u8) {
+    std::fs::write(site.path("days.csv"), format!("device,first_day\nold{number},2020-01-01")).unwrap();
+    std::fs::write(site.path("words.jsonl"), json!({"id": number, "name": number}).to_string()).unwrap();
+    site.run("import first-days days.csv");
+    site.run("import lookup words words.jsonl");
+    site.run(&format!("erase device gone{number} --yes"));
+    site.run(&format!("erase key dim_sale {number} --yes"));
+}
+
+/// Leaves an open window, an undecided entry, a waiting page, half a join, a paused rule's change and dead letters.
+/// Each kind of order is left both obeyed and waiting.
 fn record(folder: &Path) {
     let site = site("");
     let without_device = entry("d", 40).1.replace("mid", "uid");
@@ -60,14 +74,24 @@ fn record(folder: &Path) {
     let (moved, bad) = (json!({"id": 1, "city": "Xi'an"}), json!({"id": "none"}));
     site.produce(&site.changes, [sale(), change("sale", "update", 2, moved), change("sale", "insert", 3, bad)]);
     site.run("run --until-caught-up");
+    import_and_erase(&site, 2);
+    site.run("pause said");
+    site.run("run --until-caught-up");
+    site.produce(&site.changes, [change("say", "insert", 4, json!({"id": 2}))]);
+    site.run("run --until-caught-up");
+    let obeyed =
+        TOPICS.map(|topic| if topic.ends_with("inbox") { site.messages(&site.output(topic)).len() } else { 0 });
+    import_and_erase(&site, 3);
+    site.run("resume said");
     site.configure(&format!("{CONFIG}\nlogs.fields.device = 'common.uid'"));
     site.run("dead-letters resend --in topic");
     std::fs::create_dir(folder).unwrap();
-    for topic in TOPICS {
+    for (topic, obeyed) in TOPICS.into_iter().zip(obeyed) {
         let encode = |bytes: Option<&[u8]>| bytes.map(|bytes| STANDARD.encode(renamed(bytes, &site.name, PLACEHOLDER)));
         let messages = site.messages(&site.output(topic));
-        let lines =
-            messages.iter().map(|message| json!([encode(message.key()), encode(message.payload())]).to_string() + "\n");
+        let lines = messages[obeyed..]
+            .iter()
+            .map(|message| json!([encode(message.key()), encode(message.payload())]).to_string() + "\n");
         std::fs::write(folder.join(format!("{topic}.jsonl")), String::from_iter(lines)).unwrap();
     }
     let dump = Command::new("pg_dump").args(["--inserts", "--no-owner", &site.url()]).output().unwrap().stdout;
@@ -109,17 +133,23 @@ fn every_stored_format_is_still_opened() {
         let site = load(&folder.unwrap().path());
         let letters = site.run("dead-letters list");
         assert!(letters.contains("bad_value") && letters.contains("no_device"), "{letters}");
+        // The inputs are new topics. The waiting orders go first.
+        site.run("run --until-caught-up --accept-gaps");
         site.produce(&site.logs, [entry("a", 8), entry("a", 86_400), entry("b", 86_500)]);
+        site.produce(&site.logs, ["old2", "old3", "gone2", "gone3"].map(|device| entry(device, 86_501)));
+        site.produce(&site.changes, [2, 3].map(|id| change("sale", "insert", 8, json!({"id": id, "city": "erased"}))));
+        site.produce(&site.changes, [change("say", "insert", 8, json!({"id": 3}))]);
         let parcel = change("parcel", "insert", 9, json!({"id": 7, "sale_id": 1}));
         site.produce(&site.changes, [sale(), parcel, change("other", "insert", 900, json!({}))]);
-        // The inputs are new topics.
-        site.run("run --until-caught-up --accept-gaps");
+        site.run("run --until-caught-up");
 
-        let flagged =
-            site.committed("dwd_traffic_page_log").iter().filter(|log| log.contains(r#""is_new":"0""#)).count();
+        let pages = site.committed("dwd_traffic_page_log");
+        assert!(!pages.concat().contains("gone"), "{pages:?}");
+        assert_eq!(site.committed("said"), [r#"{"name":2,"ts":1718380804000}"#, r#"{"name":3,"ts":1718380808000}"#]);
+        let flagged = pages.iter().filter(|log| log.contains(r#""is_new":"0""#)).count();
         let sums = site.committed("dws_traffic_page_view_window").concat();
         assert!(sums.contains(r#""pv_ct":4,"sv_ct":4,"uv_ct":3,"uj_ct":4"#), "{sums}");
-        assert_eq!(flagged, 2);
+        assert_eq!(flagged, 4);
         assert_eq!(site.committed("shipped"), [r#"{"id":7,"city":"Wuhan","ts":1718380809000}"#]);
         assert_eq!(site.sql("SELECT id, city FROM dim.dim_sale"), ["1|Xi'an"]);
         // The order was obeyed, and this config refuses its log again.

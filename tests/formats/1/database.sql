@@ -197,20 +197,23 @@ CREATE TABLE terrace.table_process_dwd (
     enabled boolean
 );
 INSERT INTO dim.dim_sale VALUES (1, 'Xi''an');
-INSERT INTO terrace._migrations VALUES (1, 'control tables', '2027-01-05 20:17:32.882066+00', true, '\x6e3f0491f4c29bfea89aba4bfcf9f5bdff26c2ef94353f866d1bae79c99779bb0ef94e8e64c1c7e14020c5ba86df17d1', 77417287);
-INSERT INTO terrace._migrations VALUES (2, 'fact rules', '2027-01-05 20:17:32.964436+00', true, '\x1a0ba9eb6be33f416b94833496c6cc3ea14c7c28c85ffaa5c584201b77758eb3ed12ca02a929c3aaa131e572ed37cdbb', 11174494);
-INSERT INTO terrace._migrations VALUES (3, 'owners', '2027-01-05 20:17:32.977744+00', true, '\x191ea88722b1d39d0155a42d8e2f166b12573f34859afdd8a98e304d5c822ae1b248cccc649b5b2d33ed6e8b3b0ce5e2', 13099849);
-INSERT INTO terrace._migrations VALUES (4, 'resent letters', '2027-01-05 20:17:32.992736+00', true, '\x96a3e8af6453eeecf22ca5a6a1efb907fc2650bb83a916cc4bb152f904cd24ea94b4f710d6d71de3c5cd764392f62fb8', 13687967);
-INSERT INTO terrace._migrations VALUES (5, 'erasures', '2027-01-05 20:17:33.020712+00', true, '\x9ff437265c18b280ce1ac5d71686eb233471f18adc1484ed2a852e1aab6732ec1b6416c3d5993e7d7e0585a729bec686', 66869368);
-INSERT INTO terrace._migrations VALUES (6, 'pauses', '2027-01-05 20:17:33.09367+00', true, '\xa1423a0e93d769a4791c98f9cd1677f9db8ec08b03ac30badae0937fa3c4da364895497e8ee3bfd23ea196903144024f', 74960518);
-INSERT INTO terrace.applied OVERRIDING SYSTEM VALUE VALUES (1, 'dim', 'dim_sale', 3, '\x000000000000000000000190177a2fd0', 1718380802000, '2027-01-05 20:17:34.836849+00', '\x65cd25028f98f1582e56ba63fff4278e00000190177a2be865cd25028f98f158c6be78e2e28ed17800000190177a2fd0');
-INSERT INTO terrace.dead_letters OVERRIDING SYSTEM VALUE VALUES (1, '2027-01-05 20:17:34.836849+00', 1, 'dim', 'dim_sale', 'bad_value', 'column "id": "none" is not a valid integer', 't_fixture_db', 0, 2, '{"operation":"upsert","ts":1718380803000,"row":{"id":"none"}}', NULL, NULL, NULL);
+INSERT INTO terrace._migrations VALUES (1, 'control tables', '2027-01-05 21:11:59.259286+00', true, '\x6e3f0491f4c29bfea89aba4bfcf9f5bdff26c2ef94353f866d1bae79c99779bb0ef94e8e64c1c7e14020c5ba86df17d1', 35483285);
+INSERT INTO terrace._migrations VALUES (2, 'fact rules', '2027-01-05 21:11:59.295841+00', true, '\x1a0ba9eb6be33f416b94833496c6cc3ea14c7c28c85ffaa5c584201b77758eb3ed12ca02a929c3aaa131e572ed37cdbb', 4318037);
+INSERT INTO terrace._migrations VALUES (3, 'owners', '2027-01-05 21:11:59.301233+00', true, '\x191ea88722b1d39d0155a42d8e2f166b12573f34859afdd8a98e304d5c822ae1b248cccc649b5b2d33ed6e8b3b0ce5e2', 3227523);
+INSERT INTO terrace._migrations VALUES (4, 'resent letters', '2027-01-05 21:11:59.305586+00', true, '\x96a3e8af6453eeecf22ca5a6a1efb907fc2650bb83a916cc4bb152f904cd24ea94b4f710d6d71de3c5cd764392f62fb8', 7747318);
+INSERT INTO terrace._migrations VALUES (5, 'erasures', '2027-01-05 21:11:59.3144+00', true, '\x9ff437265c18b280ce1ac5d71686eb233471f18adc1484ed2a852e1aab6732ec1b6416c3d5993e7d7e0585a729bec686', 9759451);
+INSERT INTO terrace._migrations VALUES (6, 'pauses', '2027-01-05 21:11:59.325226+00', true, '\xa1423a0e93d769a4791c98f9cd1677f9db8ec08b03ac30badae0937fa3c4da364895497e8ee3bfd23ea196903144024f', 9706871);
+INSERT INTO terrace.applied OVERRIDING SYSTEM VALUE VALUES (1, 'dim', 'dim_sale', 3, '\x000000000000000000000190177a2fd0', 1718380802000, '2027-01-05 21:11:59.635831+00', '\x65cd25028f98f1582e56ba63fff4278e00000190177a2be865cd25028f98f158c6be78e2e28ed17800000190177a2fd0');
+INSERT INTO terrace.dead_letters OVERRIDING SYSTEM VALUE VALUES (1, '2027-01-05 21:11:59.635831+00', 1, 'dim', 'dim_sale', 'bad_value', 'column "id": "none" is not a valid integer', 't_fixture_db', 0, 2, '{"operation":"upsert","ts":1718380803000,"row":{"id":"none"}}', NULL, NULL, NULL);
+INSERT INTO terrace.erased_keys VALUES (2, -318164364674882796, '2027-01-05 21:12:01.524371+00', 'postgres');
+INSERT INTO terrace.erased_keys VALUES (2, 8296998437054084336, '2027-01-05 21:12:04.789081+00', 'postgres');
+INSERT INTO terrace.erased_sources OVERRIDING SYSTEM VALUE VALUES (2, 'dim', '^(?:sale)$', '{id}');
 INSERT INTO terrace.owners VALUES ('dim', 'development', '{dim_sale,_unreadable}', '{}');
-INSERT INTO terrace.targets VALUES ('dim', '_unreadable', '{"fill": null, "fills": 0, "highs": {}, "format": 1, "inputs": {"t_fixture_db": {"id": "5c0202c0ae9149cb8389b22392eec4c3", "offsets": [3]}}, "source": "", "columns": {}, "sources": [], "inferred": {}, "selection": "a^ 0 [] None", "is_partial": false, "forgotten_to": null}', 'running', NULL, '2024-06-14 16:00:03+00', NULL);
-INSERT INTO terrace.targets VALUES ('dim', 'dim_sale', '{"fill": null, "fills": 0, "highs": {"3": [0, 1718380802000]}, "format": 1, "inputs": {"t_fixture_db": {"id": "5c0202c0ae9149cb8389b22392eec4c3", "offsets": [3]}}, "source": "^(?:sale)$", "columns": {"id": "id", "city": "city"}, "sources": [3364682607], "inferred": {"city": "text"}, "selection": "^(?:sale)$ 1 [(\"id\", Declared { kind: Some(Integer), encoding: None }), (\"city\", Declared { kind: None, encoding: None })] None", "is_partial": false, "forgotten_to": null}', 'running', NULL, '2024-06-14 16:00:03+00', '2027-01-05 20:17:34.836849+00');
+INSERT INTO terrace.targets VALUES ('dim', 'dim_sale', '{"fill": null, "fills": 0, "highs": {"3": [0, 1718380802000]}, "format": 1, "inputs": {"t_fixture_db": {"id": "6b82c4acd52b4ec2b582bf28aea18a78", "offsets": [4]}}, "source": "^(?:sale)$", "columns": {"id": "id", "city": "city"}, "sources": [3364682607], "inferred": {"city": "text"}, "selection": "^(?:sale)$ 1 [(\"id\", Declared { kind: Some(Integer), encoding: None }), (\"city\", Declared { kind: None, encoding: None })] None", "is_partial": false, "forgotten_to": null}', 'running', NULL, '2024-06-14 16:00:04+00', '2027-01-05 21:11:59.635831+00');
+INSERT INTO terrace.targets VALUES ('dim', '_unreadable', '{"fill": null, "fills": 0, "highs": {}, "format": 1, "inputs": {"t_fixture_db": {"id": "6b82c4acd52b4ec2b582bf28aea18a78", "offsets": [4]}}, "source": "", "columns": {}, "sources": [], "inferred": {}, "selection": "a^ 0 [] None", "is_partial": false, "forgotten_to": null}', 'running', NULL, '2024-06-14 16:00:04+00', NULL);
 SELECT pg_catalog.setval('terrace.applied_id_seq', 1, true);
 SELECT pg_catalog.setval('terrace.dead_letters_id_seq', 1, true);
-SELECT pg_catalog.setval('terrace.erased_sources_id_seq', 1, false);
+SELECT pg_catalog.setval('terrace.erased_sources_id_seq', 4, true);
 SELECT pg_catalog.setval('terrace.rule_changes_id_seq', 1, false);
 ALTER TABLE ONLY dim.dim_sale
     ADD CONSTRAINT dim_sale_pkey PRIMARY KEY (id);
