@@ -114,6 +114,12 @@ impl Watermark {
         self.result().map_or(i64::MIN, |time| self.behind(time)).max(self.get())
     }
 
+    /// The same, or as far as this lane has come if that is further.
+    pub fn vouched_in(&self, lane: usize) -> i64 {
+        let own = self.lanes.get(lane).and_then(|lane| self.stream.read(&lane.ballot, self.is_crowded));
+        own.map_or(i64::MIN, |time| self.behind(time)).max(self.vouched())
+    }
+
     pub fn gauges(&self) -> Gauges {
         let counted = self.lanes.iter().enumerate().filter(|(_, lane)| !lane.is_idle && !lane.has_ended);
         let slowest = counted.min_by_key(|(_, lane)| self.stream.read(&lane.ballot, self.is_crowded));

@@ -60,6 +60,8 @@ pub struct Parts<'a> {
     pub page: &'a [u8],
     /// The whole log, if it may yet turn out to be from the far future.
     pub log: &'a [u8],
+    /// Where it was read. It is kept only with the log, in four bytes before it.
+    pub lane: usize,
     /// It counts towards the state, but towards no result.
     pub is_muted: bool,
 }
@@ -72,13 +74,14 @@ pub struct Event {
 
 impl Event {
     #[inline]
-    pub fn new(Parts { duration, device, group, page, log, is_muted }: Parts) -> Self {
-        let mut bytes = Vec::with_capacity(HEAD + device.len() + group.len() + page.len() + log.len());
+    pub fn new(Parts { duration, device, group, page, log, lane, is_muted }: Parts) -> Self {
+        let lane = &(lane as u32).to_be_bytes()[..if log.is_empty() { 0 } else { 4 }];
+        let mut bytes = Vec::with_capacity(HEAD + device.len() + group.len() + page.len() + lane.len() + log.len());
         bytes.extend_from_slice(&duration.to_be_bytes());
         bytes.extend_from_slice(&(device.len() as u16 | if is_muted { MUTED } else { 0 }).to_be_bytes());
         bytes.extend_from_slice(&(group.len() as u16).to_be_bytes());
         bytes.extend_from_slice(&(page.len() as u32).to_be_bytes());
-        for part in [device, group, page, log] {
+        for part in [device, group, page, lane, log] {
             bytes.extend_from_slice(part);
         }
         Self { bytes: bytes.into(), place: None }
@@ -109,6 +112,7 @@ fn read(mut bytes: &[u8]) -> Option<Parts<'_>> {
         device: bytes.split_off(..usize::from(device & !MUTED))?,
         group: bytes.split_off(..usize::from(group))?,
         page: bytes.split_off(..page as usize)?,
+        lane: take(&mut bytes).map_or(0, u32::from_be_bytes) as usize,
         log: bytes,
         is_muted: device & MUTED != 0,
     })

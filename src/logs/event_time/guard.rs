@@ -23,13 +23,19 @@ pub enum Timing {
 pub struct Guard {
     pub max_ahead: i64,
     limit: usize,
+    /// One for each lane. Only a log's own lane can judge it, since the others may just be further back.
+    trials: Vec<Trial>,
+    /// The bytes that each clock has added since memory became short.
+    added: HashMap<u32, usize>,
+}
+
+#[derive(Clone, Default)]
+struct Trial {
     /// Logs in doubt that came before the present jury began, and those that have come since.
     on_trial: Vec<Turn>,
     accused: Vec<Turn>,
     /// A bit for each device that has followed those on trial.
     jury: u64,
-    /// The bytes that each clock has added since memory became short.
-    added: HashMap<u32, usize>,
 }
 
 impl Guard {
@@ -37,11 +43,20 @@ impl Guard {
         Self {
             max_ahead: settings.max_ahead.millis(),
             limit: (settings.memory_mib.get() as usize).saturating_mul(1 << 20),
-            on_trial: Vec::new(),
-            accused: Vec::new(),
-            jury: 0,
+            trials: vec![Trial::default()],
             added: HashMap::default(),
         }
+    }
+
+    pub fn open(&mut self, lanes: usize) {
+        self.trials = vec![Trial::default(); lanes.max(1)];
+    }
+
+    /// A log whose lane is gone, or that has none, goes before the last.
+    #[inline]
+    fn trial(&mut self, lane: usize) -> &mut Trial {
+        let last = self.trials.len() - 1;
+        &mut self.trials[lane.min(last)]
     }
 
     #[inline]
@@ -60,27 +75,29 @@ impl Guard {
         time > present.saturating_add(self.max_ahead)
     }
 
-    pub fn accuse(&mut self, turn: Turn, watermark: i64) {
+    pub fn accuse(&mut self, turn: Turn, lane: usize, watermark: i64) {
+        let accused = &mut self.trial(lane).accused;
         // With few devices no jury ever forms, and the watermark itself clears them.
-        if self.accused.len() == self.accused.capacity() {
-            self.accused.retain(|turn| turn.time > watermark);
-            self.accused.reserve(self.accused.len());
+        if accused.len() == accused.capacity() {
+            accused.retain(|turn| turn.time > watermark);
+            accused.reserve(accused.len());
         }
-        self.accused.push(turn);
+        accused.push(turn);
     }
 
     /// Notes a log that is not late. Returns the logs in doubt that have turned out to be far ahead.
     #[inline]
-    pub fn hear(&mut self, clock: u32, watermark: &Watermark) -> Vec<Turn> {
-        if self.on_trial.is_empty() {
-            self.jury = 0;
-            std::mem::swap(&mut self.on_trial, &mut self.accused);
+    pub fn hear(&mut self, &Seen { lane, clock, .. }: &Seen, watermark: &Watermark) -> Vec<Turn> {
+        let trial = self.trial(lane);
+        if trial.on_trial.is_empty() {
+            trial.jury = 0;
+            std::mem::swap(&mut trial.on_trial, &mut trial.accused);
         }
-        self.jury |= voter(clock);
-        if self.jury.count_ones() < JURY {
+        trial.jury |= voter(clock);
+        if trial.jury.count_ones() < JURY {
             return Vec::new();
         }
-        let (mut wrong, present) = (std::mem::take(&mut self.on_trial), watermark.vouched());
+        let (mut wrong, present) = (std::mem::take(&mut trial.on_trial), watermark.vouched_in(lane));
         wrong.retain(|turn| self.is_past(turn.time, present));
         wrong
     }

@@ -119,7 +119,7 @@ impl EventTime {
             }
         } else {
             self.hold(seen, kind, outbox);
-            self.expel_far_ahead(clock, outbox);
+            self.expel_far_ahead(seen, outbox);
         }
         self.results.advance(self.watermark.get(), outbox);
         if self.guard.is_short(self.results.timeline.weight()) {
@@ -135,19 +135,19 @@ impl EventTime {
             Timing::Believable => &[],
             Timing::InDoubt => seen.text,
         };
-        let event = Event::new(Parts { log, ..self.pages.parts(seen, kind, &mut outbox.counts) });
+        let event = Event::new(Parts { log, lane: seen.lane, ..self.pages.parts(seen, kind, &mut outbox.counts) });
         if !self.guard.has_room(seen, event.weight(), self.results.timeline.weight(), &self.watermark) {
             return self.write_late("no_room", seen.into(), outbox);
         }
         let turn = self.results.timeline.hold(seen.time, kind, event);
         if !log.is_empty() {
-            self.guard.accuse(turn, self.watermark.get());
+            self.guard.accuse(turn, seen.lane, self.watermark.get());
         }
     }
 
     #[inline]
-    fn expel_far_ahead(&mut self, clock: u32, outbox: &mut Outbox) {
-        for turn in self.guard.hear(clock, &self.watermark) {
+    fn expel_far_ahead(&mut self, seen: &Seen, outbox: &mut Outbox) {
+        for turn in self.guard.hear(seen, &self.watermark) {
             let Some(event) = self.results.timeline.withdraw(turn) else { continue };
             self.write_late("ahead", event.parts(), outbox);
             self.results.timeline.let_go(event);
@@ -177,8 +177,9 @@ impl EventTime {
     /// `gap` is the highest time of the logs that went by while event time was off.
     pub fn open(&mut self, lanes: &[String], gap: Option<i64>) {
         self.watermark.open(lanes);
+        self.guard.open(lanes.len());
         let (watermark, Results { timeline, coverage, .. }) = (self.watermark.get(), &mut self.results);
-        timeline.open(watermark).into_iter().for_each(|turn| self.guard.accuse(turn, watermark));
+        timeline.open(watermark).into_iter().for_each(|(turn, lane)| self.guard.accuse(turn, lane, watermark));
         coverage.open(&self.definition, gap, timeline.last_waiting().unwrap_or(watermark));
         self.results.resume(watermark);
     }

@@ -99,7 +99,7 @@ impl Pages {
             counts.one(Counter::EventTime, "duration_not_a_number");
         }
         let group = if self.group.len() <= MAX_GROUP_BYTES { &self.group[..] } else { &[] };
-        Parts { duration: duration.unwrap_or(0), device, group, page: &self.page, log: &[], is_muted }
+        Parts { duration: duration.unwrap_or(0), device, group, page: &self.page, is_muted, ..Parts::default() }
     }
 
     /// Two spellings of one string are one group.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::event::{Event, Kind, Turn};
+use super::event::{Event, Kind, Parts, Turn};
 use super::journal::Journal;
 use crate::pipeline::Put;
 
@@ -123,8 +123,8 @@ impl Timeline {
         undecided.chain(self.waiting.into_iter().map(|(turn, event)| (turn.time, turn.kind(), event)))
     }
 
-    /// Sorts the restored events by the watermark that was saved with them. Returns those whose time is in doubt.
-    pub fn open(&mut self, watermark: i64) -> Vec<Turn> {
+    /// Sorts the restored events by the watermark that was saved with them. Returns those in doubt, and their lanes.
+    pub fn open(&mut self, watermark: i64) -> Vec<(Turn, usize)> {
         let (mut events, mut doubted) = (self.journal.open(), Vec::new());
         events.sort_unstable_by_key(|(turn, _)| *turn);
         for (turn, event) in events {
@@ -134,7 +134,8 @@ impl Timeline {
                 self.leave_undecided(turn, event);
                 continue;
             }
-            doubted.extend(Some(turn).filter(|_| !event.parts().log.is_empty()));
+            let Parts { log, lane, .. } = event.parts();
+            doubted.extend((!log.is_empty()).then_some((turn, lane)));
             self.waiting.insert(turn, event);
         }
         doubted

@@ -27,6 +27,21 @@ fn an_old_log_far_ahead_of_the_crowd_is_held_only_until_the_crowd_has_spoken() {
 }
 
 #[test]
+fn old_logs_are_not_taken_for_wrong_clocks_when_their_partition_comes_first() {
+    let device = |step: i64| page(&format!("d{step}"), step * 60_000);
+    for restarts in [false, true] {
+        let mut run = Run::with_lanes("", 2);
+        (0..200).for_each(|step| run.feed_lane(step as usize % 2, None, &device(step)));
+        run.feed_lane(1, None, &device(400));
+        if restarts {
+            run.restart();
+        }
+        (200..400).for_each(|step| run.feed_lane(0, None, &device(step)));
+        assert_eq!((run.finish().names(LATE), run.total("pv_ct")), (Vec::new(), 401));
+    }
+}
+
+#[test]
 fn a_device_that_floods_fills_only_its_share_of_memory() {
     for lead in [0, 600_000, 400 * DAY] {
         let mut run = Run::new(SMALL);
