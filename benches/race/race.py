@@ -134,13 +134,13 @@ class Race:
         self.sql.execute("DROP SCHEMA IF EXISTS dim, terrace CASCADE")
         self.sql.execute("CHECKPOINT")
         os.sync()
-        # A new topic has no leader for a moment.
-        while not all(self.has_leaders(topic) for topic in create):
+        # For a moment a new topic has no leader, or the broker still answers for the deleted one.
+        while not all(self.is_fresh(topic) for topic in create):
             time.sleep(0.2)
 
-    def has_leaders(self, topic: str) -> bool:
+    def is_fresh(self, topic: str) -> bool:
         with suppress(KafkaException):
-            return self.written(topic) >= 0
+            return self.written(topic) == 0
         return False
 
     def send(self, topic: str, value: bytes, key: bytes | None) -> None:
@@ -245,7 +245,8 @@ class Race:
         began, marks, memory = time.monotonic(), list[tuple[float, ...]](), 0
         while (done := progress()) < 1 or len(marks) < 2:
             if process.poll() is not None or time.monotonic() - began > self.options.limit:
-                raise RuntimeError(f"stopped or timed out at {done:.0%}: see {servers.CACHE / 'entrant.log'}")
+                said = (servers.CACHE / "entrant.log").read_text(errors="replace")[-2000:]
+                raise RuntimeError(f"stopped or timed out at {done:.0%}, with code {process.returncode}:\n{said}")
             memory = max(memory, process.memory_info().rss)
             if len(marks) < 2 and done >= (0.3, 0.95)[len(marks)]:
                 marks.append(

@@ -3,6 +3,7 @@
 mod access;
 mod client;
 mod cluster;
+mod fetcher;
 mod hanging;
 pub mod inbox;
 mod inspect;

@@ -1,14 +1,14 @@
 //! Reads committed records from given offsets, all partitions merged by time. Each partition has its own bounded
 //! queue, so one that is ahead simply waits; pausing it would throw away what was fetched.
 
-use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use rdkafka::consumer::base_consumer::PartitionQueue;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::client::{Detached, Observer, PATIENCE, base_config, create, outage};
+use super::client::outage;
+use super::fetcher::{Fetcher, Temper};
 use super::native::{Message, Queue};
 use crate::admin::status::Lag;
 use crate::config;
@@ -17,19 +17,29 @@ use crate::merge::{Merge, Stamp};
 use crate::progress::{InputTopic, lanes};
 use crate::record::{Origin, Record};
 
+/// This many unread records are a backlog.
+const BACKLOG: i64 = 5000;
+const MEASURE_EVERY: Duration = Duration::from_millis(200);
+const CALM: Duration = Duration::from_secs(10);
+
 /// `T` is what was parsed from a record while it waited for its turn. New records unpark the thread that opened it.
 pub struct Source<T> {
     merge: Merge<(Message, T)>,
     lanes: Vec<Lane>,
     fetched: Vec<Message>,
-    consumer: Detached<Arc<BaseConsumer<Observer>>>,
+    fetcher: Fetcher,
+    /// Earlier ones, whose messages still wait in the merge.
+    retired: Vec<Fetcher>,
+    kafka: config::Kafka,
+    group: String,
+    measured_at: Instant,
+    backlog_at: Instant,
 }
 
 struct Lane {
     topic: String,
     partition: i32,
-    queue: Queue,
-    _waker: PartitionQueue<Observer>,
+
     /// The offset after the last record that was taken.
     next: i64,
     /// The offset after the last record that was fetched.
@@ -47,75 +57,83 @@ impl Lane {
         Record { origin, lane, timestamp: message.timestamp(), value: message.value() }
     }
 
-    fn is_behind(&self) -> bool {
-        self.end.is_none() && self.queue.last_known_end().is_none_or(|end| self.fetched < end)
+    fn is_behind(&self, queue: &Queue) -> bool {
+        self.end.is_none() && queue.last_known_end().is_none_or(|end| self.fetched < end)
+    }
+
+    fn known_end(&self, queue: &Queue) -> i64 {
+        self.end.or_else(|| queue.last_known_end()).unwrap_or(self.first_end)
+    }
+
+    /// Where a fetcher must begin.
+    fn start(&self) -> (&str, i32, i64) {
+        (&self.topic, self.partition, self.end.unwrap_or(0).max(self.fetched))
     }
 }
 
 impl<T> Source<T> {
     /// `group` is where `publish` shows the offsets; reading never depends on it.
     pub fn open(kafka: &config::Kafka, group: &str, inputs: &[InputTopic], offsets: &[i64]) -> Result<Self, Failure> {
-        let kilobytes = (4096 / offsets.len().saturating_sub(1).max(1)).clamp(128, 2048);
-        let mut config = base_config(kafka);
-        config
-            .set("group.id", group)
-            .set("isolation.level", "read_committed")
-            .set("enable.auto.commit", "false")
-            .set("enable.auto.offset.store", "false")
-            .set("auto.offset.reset", "error")
-            .set("enable.partition.eof", "true")
-            .set("check.crcs", "true")
-            .set("queued.max.messages.kbytes", kilobytes.to_string())
-            .set("max.partition.fetch.bytes", (kilobytes * 128).to_string())
-            .set("fetch.max.bytes", (8 << 20).to_string())
-            .set("receive.message.max.bytes", i32::MAX.to_string())
-            // By default a full queue stops its partition for a second.
-            .set("fetch.queue.backoff.ms", "2")
-            .set("fetch.error.backoff.ms", "50")
-            // Also how long a partition with a backlog can wait behind a fetch for quiet ones.
-            .set("fetch.wait.max.ms", "50");
-        let consumer: BaseConsumer<Observer> =
-            create(kafka, &config, Observer::default()).map_err(outage("set up a Kafka consumer"))?;
-        let consumer = Detached::new(Arc::new(consumer));
-        let mut assignment = TopicPartitionList::new();
-        let mut lane = |((topic, index), &next): ((&InputTopic, usize), &i64)| {
-            let partition = index as i32;
-            assignment.add_partition_offset(&topic.name, partition, Offset::Offset(next)).ok()?;
-            let mut waker = consumer.split_partition_queue(&topic.name, partition)?;
-            let thread = std::thread::current();
-            waker.set_nonempty_callback(move || thread.unpark());
-            let (queue, first_end) = (Queue::new(&consumer, &topic.name, partition)?, topic.held[index].end);
-            Some(Lane {
-                topic: topic.name.clone(),
-                partition,
-                queue,
-                _waker: waker,
-                next,
-                fetched: next,
-                end: None,
-                first_end,
-            })
+        let lane = |((topic, index), &next): ((&InputTopic, usize), &i64)| Lane {
+            topic: topic.name.clone(),
+            partition: index as i32,
+            next,
+            fetched: next,
+            end: None,
+            first_end: topic.held[index].end,
         };
-        let lanes = lanes(inputs).zip(offsets).map(&mut lane).collect::<Option<Vec<_>>>();
-        let lanes = lanes.ok_or_else(|| Failure::Outage("cannot open the partitions' queues".into()))?;
-        // Left to itself, the client looks for the leaders up to a second later.
-        for topic in inputs {
-            consumer
-                .fetch_metadata(Some(&topic.name), PATIENCE)
-                .map_err(outage(format!("find topic {}", topic.name)))?;
+        let lanes: Vec<Lane> = lanes(inputs).zip(offsets).map(lane).collect();
+        let has_backlog = lanes.iter().map(|lane| lane.first_end - lane.next).sum::<i64>() >= BACKLOG;
+        let temper = if has_backlog { Temper::Eager } else { Temper::Patient };
+        Ok(Self {
+            merge: Merge::new(lanes.len()),
+            fetched: Vec::new(),
+            fetcher: Fetcher::open(kafka, group, &Vec::from_iter(lanes.iter().map(Lane::start)), temper)?,
+            retired: Vec::new(),
+            lanes,
+            kafka: kafka.clone(),
+            group: group.into(),
+            measured_at: Instant::now(),
+            backlog_at: Instant::now(),
+        })
+    }
+
+    /// Changes to an eager fetcher when a backlog has built up, and back when there has been none for a while.
+    fn suit_backlog(&mut self) -> Result<(), Failure> {
+        if self.measured_at.elapsed() < MEASURE_EVERY {
+            return Ok(());
         }
-        consumer.assign(&assignment).map_err(outage("assign partitions"))?;
-        Ok(Self { merge: Merge::new(lanes.len()), lanes, fetched: Vec::new(), consumer })
+        self.measured_at = Instant::now();
+        self.retired.retain(Fetcher::is_in_use);
+        let backlog = |(lane, queue): (&Lane, &Queue)| (lane.known_end(queue) - lane.fetched).max(0);
+        let temper = if self.lanes.iter().zip(&self.fetcher.queues).map(backlog).sum::<i64>() >= BACKLOG {
+            self.backlog_at = self.measured_at;
+            Temper::Eager
+        } else if self.backlog_at.elapsed() >= CALM {
+            Temper::Patient
+        } else {
+            self.fetcher.temper
+        };
+        if temper != self.fetcher.temper {
+            tracing::debug!(?temper, "changing the fetcher");
+            let starts = Vec::from_iter(self.lanes.iter().map(Lane::start));
+            let mut old =
+                std::mem::replace(&mut self.fetcher, Fetcher::open(&self.kafka, &self.group, &starts, temper)?);
+            old.retire();
+            self.retired.push(old);
+        }
+        Ok(())
     }
 
     /// Moves fetched records into the merge, and says whether anything came.
     pub fn fill(&mut self, mut parse: impl FnMut(&Record) -> (Stamp, T)) -> Result<bool, Failure> {
+        self.suit_backlog()?;
         let mut has_news = false;
-        for (index, lane) in self.lanes.iter_mut().enumerate() {
+        for (index, (lane, queue)) in self.lanes.iter_mut().zip(&self.fetcher.queues).enumerate() {
             if !self.merge.wants_more(index) {
                 continue;
             }
-            lane.queue.take(&mut self.fetched);
+            queue.take(&mut self.fetched);
             has_news |= !self.fetched.is_empty();
             for message in self.fetched.drain(..) {
                 match message.code() {
@@ -135,7 +153,7 @@ impl<T> Source<T> {
                     }
                 }
             }
-            self.merge.set_behind(index, lane.is_behind());
+            self.merge.set_behind(index, lane.is_behind(queue));
         }
         Ok(has_news)
     }
@@ -158,18 +176,18 @@ impl<T> Source<T> {
 
     /// For each lane, its name and how many offsets it is known to hold past the given ones.
     pub fn lags(&self, offsets: &[i64]) -> Vec<Lag> {
-        let lag = |(lane, next): (&Lane, &i64)| Lag {
+        let lag = |((lane, queue), next): ((&Lane, &Queue), &i64)| Lag {
             topic: lane.topic.clone(),
             partition: lane.partition,
-            records: (lane.end.or(lane.queue.last_known_end()).unwrap_or(lane.first_end) - next).max(0),
+            records: (lane.known_end(queue) - next).max(0),
             holds_time_back: false,
         };
-        self.lanes.iter().zip(offsets).map(lag).collect()
+        self.lanes.iter().zip(&self.fetcher.queues).zip(offsets).map(lag).collect()
     }
 
     /// Whether all that a lane is known to hold has been taken.
     pub fn is_drained(&self, lane: usize) -> bool {
-        self.merge.is_empty(lane) && !self.lanes[lane].is_behind()
+        self.merge.is_empty(lane) && !self.lanes[lane].is_behind(&self.fetcher.queues[lane])
     }
 
     pub fn is_caught_up(&self) -> bool {
@@ -187,7 +205,7 @@ impl<T> Source<T> {
         for (lane, &next) in self.lanes.iter().zip(offsets) {
             let _ = list.add_partition_offset(&lane.topic, lane.partition, Offset::Offset(next));
         }
-        if let Err(error) = self.consumer.commit(&list, mode) {
+        if let Err(error) = self.fetcher.consumer.commit(&list, mode) {
             tracing::debug!(%error, "group offsets were not stored");
         }
         self.serve_events();
@@ -195,6 +213,6 @@ impl<T> Source<T> {
 
     /// Logs and errors wait in the consumer's own queue until it is polled. Those that matter come through the lanes.
     pub fn serve_events(&self) {
-        self.consumer.context().serve_events(&self.consumer);
+        self.fetcher.consumer.context().serve_events(&self.fetcher.consumer);
     }
 }

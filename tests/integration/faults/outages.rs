@@ -44,3 +44,19 @@ fn a_slow_sink_slows_the_reader_and_sigterm_does_not_wait_for_a_broker_that_is_g
     site.servers("revive", "kafka");
     assert_eq!(ran.unwrap().code, Some(0));
 }
+
+#[test]
+fn a_backlog_that_comes_and_goes_is_read_exactly_once() {
+    let site = Site::new("logs.event_time.enabled = false");
+    site.create_topic(&site.logs, 3, &[]);
+    let daemon = site.launch(site.command("run --only logs").env("TERRACE_LOG", "info,terrace::kafka::source=debug"));
+    let (daemon, padding) = (daemon.when_ready(), "x".repeat(500));
+    let log = |number: i32| format!(r#"{{"common":{{"mid":"{number:05}"}},"start":"{padding}","ts":1718380800000}}"#);
+    daemon.signal("STOP");
+    site.produce(&site.logs, (0..60_000).map(|number| (number % 2, log(number))));
+    daemon.signal("CONT");
+    eventually(|| ["Eager", "Patient"].map(|temper| daemon.said().contains(temper)), [true; 2]);
+    site.produce(&site.logs, (60_000..60_003).map(|number| (number % 3, log(number))));
+    eventually(|| site.committed("dwd_traffic_start_log").len(), 60_003);
+    assert!(site.committed("dwd_traffic_start_log").into_iter().eq((0..60_003).map(log)));
+}
