@@ -51,7 +51,7 @@ impl<'a> Cursor<'a> {
         Ok(key.map(|key| key_text(text, key)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next_key(&mut self) -> Result<Option<Cow<'a, str>>, Refusal> {
         let (text, base) = (self.text, self.base);
         let key = self.parser.next_key_bytes().map_err(|error| malformed(&error, base))?;
@@ -120,7 +120,7 @@ fn malformed(error: &JiterError, base: usize) -> Refusal {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn key_text<'a>(text: &'a str, key: &[u8]) -> Cow<'a, str> {
     let start = key.as_ptr().addr() - text.as_ptr().addr();
     let end = start + key.len();
@@ -140,6 +140,7 @@ pub fn text(raw: &str) -> Cow<'_, str> {
     string(raw).unwrap_or(Cow::Borrowed(raw))
 }
 
+#[cold]
 fn unescape(quoted: &str) -> Cow<'_, str> {
     /// Read as bytes, half a surrogate pair is no error.
     struct Lossy;

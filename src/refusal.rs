@@ -1,6 +1,8 @@
 //! Why a record cannot be used. The codes are stored in dead letters, so they never change.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+// With padding after it, every `Result` of a scan would be copied in odd pieces, which stalls the processor.
+#[repr(usize)]
 pub enum Reason {
     NotUtf8,
     NotJson,

@@ -49,6 +49,8 @@ impl Fetcher {
             .set("enable.partition.eof", "true")
             .set("check.crcs", "true")
             .set("queued.max.messages.kbytes", kilobytes.to_string())
+            // That counts only values, and the client takes some 400 bytes more for each record.
+            .set("queued.min.messages", (kilobytes * 4).to_string())
             .set("max.partition.fetch.bytes", (kilobytes * 128).to_string())
             .set("fetch.max.bytes", (8 << 20).to_string())
             .set("receive.message.max.bytes", i32::MAX.to_string())
