@@ -4,6 +4,7 @@
     race.py logs terrace flink streams        drain a backlog of logs into the five topics
     race.py check terrace flink streams       the same on less input, compared with model.py
     race.py latency terrace flink streams     from the producer to a read_committed reader, at 2,000 logs/s
+    race.py start terrace flink streams       from launch to the first committed output
     race.py dimensions terrace flink          drain a backlog of changes into a type 1 table
 
 Rates are taken between 30% and 95% of the backlog, so that starting and warming a JVM cost the peers
@@ -58,6 +59,7 @@ OUTPUTS = [
     model.WINDOW,
 ]
 COLUMNS = "id,login_name,name,user_level,birthday,gender,create_time,operate_time"
+COUNTS = {"logs": 2_000_000, "check": 100_000, "latency": 60_000, "start": 100_000, "dimensions": 2_000_000}
 Figures = dict[str, float]
 
 
@@ -241,12 +243,15 @@ class Race:
                     process.kill()
                 process.wait()
 
+    def require_running(self, process: psutil.Popen, began: float, done: float) -> None:
+        if process.poll() is not None or time.monotonic() - began > self.options.limit:
+            said = (servers.CACHE / "entrant.log").read_text(errors="replace")[-2000:]
+            raise RuntimeError(f"stopped or timed out at {done:.0%}, with code {process.returncode}:\n{said}")
+
     def drain(self, process: psutil.Popen, server: servers.Server, progress: Callable[[], float]) -> Figures:
         began, marks, memory = time.monotonic(), list[tuple[float, ...]](), 0
         while (done := progress()) < 1 or len(marks) < 2:
-            if process.poll() is not None or time.monotonic() - began > self.options.limit:
-                said = (servers.CACHE / "entrant.log").read_text(errors="replace")[-2000:]
-                raise RuntimeError(f"stopped or timed out at {done:.0%}, with code {process.returncode}:\n{said}")
+            self.require_running(process, began, done)
             memory = max(memory, process.memory_info().rss)
             if len(marks) < 2 and done >= (0.3, 0.95)[len(marks)]:
                 marks.append(
@@ -314,6 +319,23 @@ class Race:
 
         return run
 
+    def start(self) -> Callable[[str], Figures]:
+        for line in workload("logs", self.options.count, self.options.seed).open("rb"):
+            self.send_log(line)
+        self.producer.flush()
+
+        def run(entrant: str) -> Figures:
+            self.reset(keep=["topic_log", "topic_db"], create=OUTPUTS)
+            consumer, began = self.reader(model.PAGE), time.monotonic()
+            with self.running(entrant) as process:
+                while (message := consumer.poll(0.05)) is None or message.error() is not None:
+                    self.require_running(process, began, 0)
+                waited = time.monotonic() - began
+            consumer.close()
+            return {"first output ms": waited * 1000}
+
+        return run
+
     def dimensions(self) -> Callable[[str], Figures]:
         levels, markers = dict[int, str](), 0
         for index, line in enumerate(workload("changes", self.options.count, self.options.seed).open("rb"), 1):
@@ -359,7 +381,7 @@ class Race:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("race", choices=["logs", "check", "latency", "dimensions"])
+    parser.add_argument("race", choices=COUNTS)
     parser.add_argument("entrants", nargs="+")
     parser.add_argument("--terrace", default="target/release/terrace")
     parser.add_argument("--count", type=int)
@@ -377,9 +399,7 @@ def main() -> int:
     parser.add_argument("--heap", default="1g", help="for the peers")
     parser.add_argument("--limit", type=float, default=300, help="seconds for one entrant")
     options = parser.parse_args()
-    options.count = (
-        options.count or {"logs": 2_000_000, "check": 100_000, "latency": 60_000, "dimensions": 2_000_000}[options.race]
-    )
+    options.count = options.count or COUNTS[options.race]
     results: dict[str, list[Figures]] = {entrant: [] for entrant in options.entrants}
     with ExitStack() as stack:
         run = getattr(Race(options, stack), "logs" if options.race == "check" else options.race)()
