@@ -16,6 +16,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from children import finish
+
 ROOT = Path(__file__).resolve().parent.parent
 CONFIG = """
 postgres.schema = "import_bench"
@@ -46,9 +48,9 @@ def measure(terrace: str, folder: Path, count: int, history: bool) -> dict[str, 
     subprocess.run([terrace, "--config-dir", str(folder), "migrate"], check=True, stdout=subprocess.DEVNULL)
     began = time.monotonic()
     command = [terrace, "--config-dir", str(folder), "import", "dimension", "members", str(file)]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
+    usage = finish(subprocess.Popen(command, stdout=sys.stderr))
     imported = time.monotonic() - began
-    if status != 0 or int(sql("SELECT count(*) FROM import_bench.members")) != count:
+    if int(sql("SELECT count(*) FROM import_bench.members")) != count:
         sys.exit("the import failed")
     columns = "id, login_name, name, user_level, birthday, gender, create_time, operate_time"
     sql(

@@ -9,11 +9,12 @@ import json
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+
+from children import finish
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -23,9 +24,7 @@ def timed(command: list[str], output: Path) -> tuple[float, float]:
     with output.open("wb") as file:
         os.sync()
         began = time.monotonic()
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=file).pid, 0)
-    if status != 0:
-        sys.exit(f"{command[0]} failed")
+        usage = finish(subprocess.Popen(command, stdout=file))
     return time.monotonic() - began, usage.ru_maxrss / 1024
 
 

@@ -24,6 +24,8 @@ from pathlib import Path
 
 from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 
+from children import finish
+
 ROOT = Path(__file__).resolve().parent.parent
 MIDNIGHT, PARTITIONS, LIMIT_SECONDS = 1_718_380_800_000, 8, 120
 
@@ -62,9 +64,7 @@ class Site:
 
     def run(self, arguments: str, **settings: str) -> float:
         """Returns the CPU seconds that it took."""
-        _, status, usage = os.wait4(self.start(arguments, **settings).pid, 0)
-        if status != 0:
-            raise SystemExit(f"terrace {arguments} failed")
+        usage = finish(self.start(arguments, **settings))
         return usage.ru_utime + usage.ru_stime
 
     @contextmanager

@@ -268,12 +268,17 @@ class Race:
             "total s": time.monotonic() - began,
         }
 
-    def logs(self) -> Callable[[str], Figures]:
+    def send_backlog(self) -> tuple[Path, int]:
+        """Returns the file of the logs, and how many of them are pages."""
         path, pages = workload("logs", self.options.count, self.options.seed), 0
         for line in path.open("rb"):
             self.send_log(line)
             pages += b'"during_time"' in line
         self.producer.flush()
+        return path, pages
+
+    def logs(self) -> Callable[[str], Figures]:
+        path, pages = self.send_backlog()
 
         def run(entrant: str) -> Figures:
             self.reset(keep=["topic_log", "topic_db"], create=OUTPUTS)
@@ -320,9 +325,7 @@ class Race:
         return run
 
     def start(self) -> Callable[[str], Figures]:
-        for line in workload("logs", self.options.count, self.options.seed).open("rb"):
-            self.send_log(line)
-        self.producer.flush()
+        self.send_backlog()
 
         def run(entrant: str) -> Figures:
             self.reset(keep=["topic_log", "topic_db"], create=OUTPUTS)
