@@ -29,7 +29,9 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, IsolationLevel, KafkaErr
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
-ROOT = Path(__file__).resolve().parent.parent
+import rig
+from rig import ROOT
+
 PEER = ROOT / "benches" / "flink"
 INPUT, OUTPUT = "topic_db", "dwd_trade_order_detail"
 PARTITIONS, COMMIT_MS, LIMIT_SECONDS = 4, 1000, 300
@@ -67,11 +69,7 @@ class Race:
         details, line = 0, b""
         for index, line in enumerate(self.changes()):
             details += line.startswith(b'{"database":"gmall","table":"order_detail","type":"insert"')
-            while True:
-                with suppress(BufferError):
-                    producer.produce(INPUT, line, partition=index % PARTITIONS)
-                    break
-                producer.poll(0.01)
+            rig.send(producer, INPUT, line, partition=index % PARTITIONS)
         closing = {"database": "gmall", "table": "other", "type": "insert", "ts": json.loads(line)["ts"] + 3600}
         for partition in range(PARTITIONS):
             producer.produce(INPUT, json.dumps(closing | {"data": {}}).encode(), partition=partition)
@@ -152,7 +150,7 @@ def digest(row: bytes) -> int:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("entrants", nargs="+")
-    parser.add_argument("--terrace", default=str(ROOT / "target" / "release" / "terrace"))
+    parser.add_argument("--terrace", default=rig.TERRACE)
     parser.add_argument("--changes", type=int, default=1_000_000, help="in a day")
     parser.add_argument("--days", type=int, default=3)
     parser.add_argument("--heap", default="1g", help="for the peer")
@@ -160,13 +158,11 @@ def main() -> int:
     names = {entrant.partition(":")[0] for entrant in options.entrants}
     if unknown := names - {"terrace", "terrace-all", "flink"}:
         parser.error(f"unknown entrants: {', '.join(unknown)}")
-    brokers = os.environ.get("TERRACE__KAFKA__BROKERS")
-    if not brokers or "TERRACE_SERVERS" not in os.environ:
-        parser.error('first run: eval "$(scripts/servers start)"')
+    rig.require_servers()
     if "flink" in names:
         subprocess.run(["mvn", "-B", "-q", "package"], cwd=PEER, check=True)
     with tempfile.TemporaryDirectory() as scratch:
-        race, results = Race(options, brokers, Path(scratch)), []
+        race, results = Race(options, os.environ["TERRACE__KAFKA__BROKERS"], Path(scratch)), []
         for entrant in options.entrants:
             results.append(race.run(entrant))
             shown = {"entrant": entrant} | {name: round(value, 1) for name, value in results[-1].items()}

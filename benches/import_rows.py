@@ -9,16 +9,15 @@ Memory is the import's peak resident size.
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from children import finish
+import rig
+from rig import sql
 
-ROOT = Path(__file__).resolve().parent.parent
 CONFIG = """
 postgres.schema = "import_bench"
 [dimensions.tables.members]
@@ -34,22 +33,13 @@ FROM generate_series(1, {count}) AS n
 """
 
 
-def sql(*commands: str) -> str:
-    psql = ["psql", "-XAtq", "-v", "ON_ERROR_STOP=1", os.environ["TERRACE__POSTGRES__URL"]]
-    return subprocess.run(
-        [*psql, *(f"-c{one}" for one in commands)], check=True, stdout=subprocess.PIPE
-    ).stdout.decode()
-
-
 def measure(terrace: str, folder: Path, count: int, history: bool) -> dict[str, float]:
     (folder / "development.toml").write_text(CONFIG + f"history = {str(history).lower()}")
     file = folder / "rows.csv"
     sql(rf"\copy ({' '.join(ROWS.format(count=count).split())}) TO '{file}' (FORMAT csv, HEADER)", "CHECKPOINT")
     subprocess.run([terrace, "--config-dir", str(folder), "migrate"], check=True, stdout=subprocess.DEVNULL)
-    began = time.monotonic()
     command = [terrace, "--config-dir", str(folder), "import", "dimension", "members", str(file)]
-    usage = finish(subprocess.Popen(command, stdout=sys.stderr))
-    imported = time.monotonic() - began
+    imported = rig.finish(subprocess.Popen(command, stdout=sys.stderr))
     if int(sql("SELECT count(*) FROM import_bench.members")) != count:
         sys.exit("the import failed")
     columns = "id, login_name, name, user_level, birthday, gender, create_time, operate_time"
@@ -63,17 +53,16 @@ def measure(terrace: str, folder: Path, count: int, history: bool) -> dict[str, 
     sql(rf"\copy import_bench.plain FROM '{file}' (FORMAT csv, HEADER)")
     copied = time.monotonic() - began
     sql("DROP TABLE import_bench.plain")
-    return {"import s": imported, "COPY s": copied, "ratio": imported / copied, "MiB": usage.ru_maxrss / 1024}
+    return {"import s": imported.seconds, "COPY s": copied, "ratio": imported.seconds / copied, "MiB": imported.mib}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--terrace", default=str(ROOT / "target" / "release" / "terrace"))
+    parser.add_argument("--terrace", default=rig.TERRACE)
     parser.add_argument("--rows", type=int, nargs="+", default=[10_000_000])
     parser.add_argument("--history", action="store_true", help="import into a table with history")
     options = parser.parse_args()
-    if "TERRACE_SERVERS" not in os.environ:
-        parser.error('first run: eval "$(scripts/servers start)"')
+    rig.require_servers()
     with tempfile.TemporaryDirectory() as folder:
         for count in options.rows:
             figures = measure(options.terrace, Path(folder), count, options.history)

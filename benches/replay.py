@@ -10,22 +10,16 @@ import os
 import statistics
 import subprocess
 import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
 
-from children import finish
-
-ROOT = Path(__file__).resolve().parent.parent
+import rig
 
 
-def timed(command: list[str], output: Path) -> tuple[float, float]:
-    """Seconds and MiB."""
+def timed(command: list[str], output: Path) -> rig.Cost:
     with output.open("wb") as file:
         os.sync()
-        began = time.monotonic()
-        usage = finish(subprocess.Popen(command, stdout=file))
-    return time.monotonic() - began, usage.ru_maxrss / 1024
+        return rig.finish(subprocess.Popen(command, stdout=file))
 
 
 def only_json(source: Path) -> Path:
@@ -41,15 +35,15 @@ def only_json(source: Path) -> Path:
 
 def turn(terrace: str, logs: Path) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as out:
-        replay, memory = timed([terrace, "replay", "--logs", str(logs), "--out", out], Path(out, "account"))
+        replay = timed([terrace, "replay", "--logs", str(logs), "--out", out], Path(out, "account"))
     with tempfile.TemporaryDirectory() as out:
-        jq, _ = timed(["jq", "-c", ".", str(logs)], Path(out, "copy"))
-    return {"replay s": replay, "jq s": jq, "ratio": jq / replay, "MiB": memory}
+        jq = timed(["jq", "-c", ".", str(logs)], Path(out, "copy"))
+    return {"replay s": replay.seconds, "jq s": jq.seconds, "ratio": jq.seconds / replay.seconds, "MiB": replay.mib}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--terrace", default=str(ROOT / "target" / "release" / "terrace"))
+    parser.add_argument("--terrace", default=rig.TERRACE)
     parser.add_argument("--logs", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--turns", type=int, default=3)
     options = parser.parse_args()

@@ -24,11 +24,18 @@ pub struct Cursor<'a> {
     text: &'a str,
     base: usize,
     parser: Jiter<'a>,
+    /// One search of the whole text is quicker than one of each key.
+    has_escape: bool,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, base: 0, parser: Jiter::new(text.as_bytes()) }
+        Self {
+            text,
+            base: 0,
+            parser: Jiter::new(text.as_bytes()),
+            has_escape: memchr::memchr(b'\\', text.as_bytes()).is_some(),
+        }
     }
 
     #[inline]
@@ -48,14 +55,14 @@ impl<'a> Cursor<'a> {
     pub fn first_key(&mut self) -> Result<Option<Cow<'a, str>>, Refusal> {
         let (text, base) = (self.text, self.base);
         let key = self.parser.next_object_bytes().map_err(|error| malformed(&error, base))?;
-        Ok(key.map(|key| key_text(text, key)))
+        Ok(key.map(|key| key_text(text, key, self.has_escape)))
     }
 
     #[inline(always)]
     pub fn next_key(&mut self) -> Result<Option<Cow<'a, str>>, Refusal> {
         let (text, base) = (self.text, self.base);
         let key = self.parser.next_key_bytes().map_err(|error| malformed(&error, base))?;
-        Ok(key.map(|key| key_text(text, key)))
+        Ok(key.map(|key| key_text(text, key, self.has_escape)))
     }
 
     /// Enters an array and says whether it has an element.
@@ -121,10 +128,10 @@ fn malformed(error: &JiterError, base: usize) -> Refusal {
 }
 
 #[inline(always)]
-fn key_text<'a>(text: &'a str, key: &[u8]) -> Cow<'a, str> {
+fn key_text<'a>(text: &'a str, key: &[u8], has_escape: bool) -> Cow<'a, str> {
     let start = key.as_ptr().addr() - text.as_ptr().addr();
     let end = start + key.len();
-    if key.contains(&b'\\') { unescape(&text[start - 1..=end]) } else { Cow::Borrowed(&text[start..end]) }
+    if has_escape && key.contains(&b'\\') { unescape(&text[start - 1..=end]) } else { Cow::Borrowed(&text[start..end]) }
 }
 
 /// The content of a valid JSON string, or `None` for any other value.

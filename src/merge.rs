@@ -1,7 +1,8 @@
 //! Reads several backlogs as one, in order of time, so that catching up gives what running live would have.
 //! Each lane keeps its own order, and a record with a wild time holds up nothing.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 
 /// How many following records judge a leap in time.
 const LOOKAHEAD: usize = 48;
@@ -33,6 +34,9 @@ impl Stamp {
 
 pub struct Merge<T> {
     lanes: Vec<Lane<T>>,
+    /// When the first record of each judged lane is due, and the lane.
+    due: BinaryHeap<Reverse<(i64, usize)>>,
+    unjudged: Vec<usize>,
 }
 
 struct Lane<T> {
@@ -40,23 +44,33 @@ struct Lane<T> {
     is_behind: bool,
     /// The time of the last record that went in its turn.
     reached: i64,
-    /// When the first waiting record is due, once that is known.
-    due: Option<i64>,
+    /// Whether it is among the due or the unjudged. One that is empty and not behind need not be.
+    is_listed: bool,
 }
 
 impl<T> Merge<T> {
     pub fn new(lanes: usize) -> Self {
-        let lane = |_| Lane { waiting: VecDeque::new(), is_behind: true, reached: i64::MIN, due: None };
-        Self { lanes: (0..lanes).map(lane).collect() }
+        let lane = |_| Lane { waiting: VecDeque::new(), is_behind: true, reached: i64::MIN, is_listed: true };
+        Self { lanes: (0..lanes).map(lane).collect(), due: BinaryHeap::new(), unjudged: (0..lanes).collect() }
     }
 
     pub fn push(&mut self, lane: usize, stamp: Stamp, item: T) {
         self.lanes[lane].waiting.push_back((stamp, item));
+        self.list(lane);
+    }
+
+    fn list(&mut self, lane: usize) {
+        if !std::mem::replace(&mut self.lanes[lane].is_listed, true) {
+            self.unjudged.push(lane);
+        }
     }
 
     /// Says whether a lane's source holds more than has been pushed. Others wait for a lane that is behind.
     pub fn set_behind(&mut self, lane: usize, is_behind: bool) {
         self.lanes[lane].is_behind = is_behind;
+        if is_behind {
+            self.list(lane);
+        }
     }
 
     pub fn wants_more(&self, lane: usize) -> bool {
@@ -69,22 +83,17 @@ impl<T> Merge<T> {
 
     /// The earliest record and its lane, or `None` when a lane must be fed first or all are empty.
     pub fn pop(&mut self) -> Option<(usize, T)> {
-        let mut earliest: Option<(i64, usize)> = None;
-        for (index, lane) in self.lanes.iter_mut().enumerate() {
-            if lane.waiting.is_empty() && !lane.is_behind {
-                continue;
+        while let Some(&index) = self.unjudged.last() {
+            let lane = &mut self.lanes[index];
+            lane.is_listed = !lane.waiting.is_empty() || lane.is_behind;
+            if lane.is_listed {
+                self.due.push(Reverse((lane.judge_first()?, index)));
             }
-            if lane.due.is_none() {
-                lane.due = lane.judge_first();
-            }
-            let due = lane.due?;
-            if earliest.is_none_or(|(time, _)| due < time) {
-                earliest = Some((due, index));
-            }
+            self.unjudged.pop();
         }
-        let (due, index) = earliest?;
+        let Reverse((due, index)) = self.due.pop()?;
+        self.unjudged.push(index);
         let lane = &mut self.lanes[index];
-        lane.due = None;
         if due != i64::MIN {
             lane.reached = due;
         }

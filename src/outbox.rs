@@ -1,6 +1,7 @@
 //! Collects what a pipeline wants written. A record's outputs go in whole or not at all, and nothing goes in that the
 //! broker would refuse, since a refusal after the fact would fail the same transaction for ever.
 
+use std::ffi::CStr;
 use std::ops::Range;
 
 use crate::counts::{Counter, Counts};
@@ -10,15 +11,21 @@ use crate::record::{MAX_RECORD_BYTES, Record};
 use crate::refusal::{Reason, Refusal};
 
 /// The header that names an output's source as `topic:partition:offset`.
-pub const SOURCE_HEADER: &str = "terrace-source";
+pub const SOURCE_HEADER: &CStr = c"terrace-source";
 
 pub struct Outbox {
     /// The pipeline's outputs in its own order, then the dead letters.
     topics: Vec<Destination>,
-    bytes: Vec<u8>,
-    entries: Vec<Entry>,
+    load: Load,
     pub counts: Counts,
     pub gate: Gate,
+}
+
+/// The outputs alone, which another thread can write while the outbox fills again.
+#[derive(Default)]
+pub struct Load {
+    bytes: Vec<u8>,
+    entries: Vec<Entry>,
 }
 
 pub struct Destination {
@@ -48,7 +55,7 @@ pub struct Output<'a> {
 
 impl Outbox {
     pub fn new(topics: Vec<Destination>) -> Self {
-        Self { topics, bytes: Vec::new(), entries: Vec::new(), counts: Counts::default(), gate: Gate::default() }
+        Self { topics, load: Load::default(), counts: Counts::default(), gate: Gate::default() }
     }
 
     /// One that is never sent, for finding out what a pipeline would do.
@@ -61,17 +68,18 @@ impl Outbox {
     }
 
     pub fn hold(&mut self, bytes: &[u8]) -> Held {
-        self.bytes.extend_from_slice(bytes);
-        Held(self.bytes.len() - bytes.len()..self.bytes.len())
+        let start = self.load.bytes.len();
+        self.load.bytes.extend_from_slice(bytes);
+        Held(start..start + bytes.len())
     }
 
     /// Runs `write`, and takes back its outputs if it refuses the record.
     #[inline]
     pub fn all_or_nothing(&mut self, write: impl FnOnce(&mut Draft) -> Result<(), Refusal>) -> Result<(), Refusal> {
-        let (bytes, entries) = (self.bytes.len(), self.entries.len());
+        let (bytes, entries) = (self.load.bytes.len(), self.load.entries.len());
         write(&mut Draft { outbox: self, began: bytes }).inspect_err(|_| {
-            self.bytes.truncate(bytes);
-            self.entries.truncate(entries);
+            self.load.bytes.truncate(bytes);
+            self.load.entries.truncate(entries);
         })
     }
 
@@ -92,10 +100,40 @@ impl Outbox {
         let limit = self.topics[topic].max_bytes.saturating_sub(key.0.len());
         for letter in dead_letter::encode(record, rule, refusal, scope, limit) {
             let value = self.hold(&letter).0;
-            self.entries.push(Entry { topic, key: key.clone(), source: Held::default(), value });
+            self.load.entries.push(Entry { topic, key: key.clone(), source: Held::default(), value });
         }
     }
 
+    pub fn outputs(&self) -> impl Iterator<Item = Output<'_>> {
+        self.load.outputs()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.load.entries.is_empty()
+    }
+
+    /// Whether it is time to send: a few hundred kilobytes stay in the processor's cache.
+    pub fn is_full(&self) -> bool {
+        self.load.bytes.len() >= 384 << 10
+    }
+
+    /// Counts the outputs as written and makes room for more.
+    pub fn clear(&mut self) {
+        self.load = self.unload(Load::default()).emptied();
+    }
+
+    /// Counts the outputs as written and hands them over. The next ones take the room of `spent`.
+    pub fn unload(&mut self, spent: Load) -> Load {
+        let mut written = vec![0; self.topics.len()];
+        self.load.entries.iter().for_each(|entry| written[entry.topic] += 1);
+        for (topic, amount) in self.topics.iter().zip(written).filter(|(_, amount)| *amount > 0) {
+            self.counts.add(Counter::Written, topic.name.clone(), amount);
+        }
+        std::mem::replace(&mut self.load, spent.emptied())
+    }
+}
+
+impl Load {
     pub fn outputs(&self) -> impl Iterator<Item = Output<'_>> {
         self.entries.iter().map(|entry| Output {
             topic: entry.topic,
@@ -105,24 +143,15 @@ impl Outbox {
         })
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+    pub fn has_line_break(&self) -> bool {
+        memchr::memchr2(b'\n', b'\r', &self.bytes).is_some()
     }
 
-    /// Whether it is time to send: a few hundred kilobytes stay in the processor's cache.
-    pub fn is_full(&self) -> bool {
-        self.bytes.len() >= 384 << 10
-    }
-
-    /// Counts the outputs as written and makes room for more.
-    pub fn clear(&mut self) {
-        let mut written = vec![0; self.topics.len()];
-        self.entries.drain(..).for_each(|entry| written[entry.topic] += 1);
-        for (topic, amount) in self.topics.iter().zip(written).filter(|(_, amount)| *amount > 0) {
-            self.counts.add(Counter::Written, topic.name.clone(), amount);
-        }
+    fn emptied(mut self) -> Self {
+        self.entries.clear();
         self.bytes.clear();
         self.bytes.shrink_to(1 << 20);
+        self
     }
 }
 
@@ -149,7 +178,7 @@ impl Draft<'_> {
         source: &Held,
         value: impl FnOnce(&mut Vec<u8>) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
-        let Outbox { topics, bytes, entries, .. } = &mut *self.outbox;
+        let Outbox { topics, load: Load { bytes, entries }, .. } = &mut *self.outbox;
         let start = bytes.len();
         value(bytes)?;
         let size = bytes.len() - start + key.0.len() + source.0.len();

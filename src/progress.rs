@@ -121,6 +121,11 @@ pub fn lanes(inputs: &[InputTopic]) -> impl Iterator<Item = (&InputTopic, usize)
     })
 }
 
+/// What a pipeline's state calls the lanes.
+pub fn lane_names(inputs: &[InputTopic]) -> Vec<String> {
+    lanes(inputs).map(|(topic, partition)| format!("{}:{partition}", topic.name)).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -149,22 +149,24 @@ async fn write(store: &mut impl Store, table: &Table<'_>, batch: &mut Batch) -> 
         let truncate = batch.changes[start..].iter().position(|change| change.action == Action::Truncate);
         let end = truncate.map_or(batch.changes.len(), |length| start + length);
         let mut runs = Vec::from_iter(std::iter::once(start..end));
+        store.execute("SAVEPOINT run").await?;
         while let Some(run) = runs.pop() {
             if batch.changes[run.clone()].iter().all(|change| change.action == Action::Nothing) {
                 continue;
             }
-            store.execute("SAVEPOINT run").await?;
             let staged = batch.rows.extent();
             let written = write_run(store, table, batch, run.clone()).await;
             batch.rows.shrink_to(staged);
             match written {
                 Ok(count) => {
                     has_changed |= count > 0;
-                    store.execute("RELEASE run").await?;
+                    if !runs.is_empty() {
+                        store.execute("RELEASE run; SAVEPOINT run").await?;
+                    }
                 }
                 Err(StoreError::Failure(failure)) => return Err(failure),
                 Err(StoreError::BadRow(cause)) => {
-                    store.execute("ROLLBACK TO run; RELEASE run").await?;
+                    store.execute("ROLLBACK TO run").await?;
                     let middle = run.start.midpoint(run.end);
                     match run.len() {
                         1 => batch.refuse(run.start, table.rule, Refusal::new(Reason::RefusedByDatabase, cause)),
@@ -173,6 +175,7 @@ async fn write(store: &mut impl Store, table: &Table<'_>, batch: &mut Batch) -> 
                 }
             }
         }
+        store.execute("RELEASE run").await?;
         if let Some(truncate) = batch.changes.get(end) {
             store.truncate(table, truncate.time).await?;
             has_changed = true;

@@ -8,9 +8,9 @@
     race.py dimensions terrace flink          drain a backlog of changes into a type 1 table
 
 Rates are taken between 30% and 95% of the backlog, so that starting and warming a JVM cost the peers
-nothing. Memory is the peak resident size. A peer's name takes a parallelism (flink:2). terrace:off has no event time,
-and terrace:watched has its page and its metrics fetched each second. NAME=COMMAND runs any other program with {brokers},
-{count} and {commit_ms} filled in. Run terrace from its checkout.
+nothing. Memory is the peak resident size. A peer's name takes a parallelism (flink:2); of several, only the fastest
+goes on after the first turn. terrace:off has no event time, and terrace:watched has its page and its metrics fetched each
+second. NAME=COMMAND runs any other program with {brokers}, {count} and {commit_ms} filled in. Run terrace from its checkout.
 """
 
 import argparse
@@ -329,7 +329,10 @@ class Race:
 
         def run(entrant: str) -> Figures:
             self.reset(keep=["topic_log", "topic_db"], create=OUTPUTS)
-            consumer, began = self.reader(model.PAGE), time.monotonic()
+            consumer = self.reader(model.PAGE)
+            # A new reader can take half a second to find the ends of the empty partitions.
+            consumer.consume(self.options.partitions, 10)
+            began = time.monotonic()
             with self.running(entrant) as process:
                 while (message := consumer.poll(0.05)) is None or message.error() is not None:
                     self.require_running(process, began, 0)
@@ -382,6 +385,13 @@ class Race:
         return run
 
 
+def is_outrun(entrant: str, results: dict[str, list[Figures]]) -> bool:
+    """Whether the same peer had a higher rate at another parallelism in the first turn."""
+    peer = entrant.partition(":")[0]
+    rates = {name: turns[0].get("records/s", 0) for name, turns in results.items() if name.partition(":")[0] == peer}
+    return peer in ("flink", "streams") and rates[entrant] < max(rates.values())
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("race", choices=COUNTS)
@@ -406,12 +416,15 @@ def main() -> int:
     results: dict[str, list[Figures]] = {entrant: [] for entrant in options.entrants}
     with ExitStack() as stack:
         run = getattr(Race(options, stack), "logs" if options.race == "check" else options.race)()
-        if options.race == "logs":
+        if options.race in ("logs", "latency"):
             # A broker that is still compiling its hot path would cost the first entrant a fifth.
             run(options.entrants[0])
-        for entrant in options.entrants * options.turns:
-            results[entrant].append(run(entrant))
-            show({"entrant": entrant.split("=")[0]}, results[entrant][-1])
+        racing = options.entrants
+        for _ in range(options.turns):
+            for entrant in racing:
+                results[entrant].append(run(entrant))
+                show({"entrant": entrant.split("=")[0]}, results[entrant][-1])
+            racing = [entrant for entrant in racing if not is_outrun(entrant, results)]
     for entrant, turns in results.items():
         if len(turns) > 1:
             medians = {name: statistics.median(turn[name] for turn in turns) for name in turns[0]}

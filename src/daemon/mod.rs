@@ -10,7 +10,7 @@ mod systemd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use control::{Control, Ending, SURVEY_INTERVAL};
+pub use control::{Control, Ending, SURVEY_INTERVAL, release_memory};
 use crew::Crew;
 pub use facts::fills;
 use systemd::Systemd;

@@ -6,7 +6,7 @@ use super::cells::{Cells, match_key};
 use super::joiner::Joiner;
 use super::original::Original;
 use super::output;
-use super::rule::{Join, Rule, Side};
+use super::rule::Rule;
 use super::term::{Inputs, Term};
 use super::waiting::Row;
 use crate::changes::Change;
@@ -131,21 +131,19 @@ impl Joiner {
             let column = fact.iter().find(|(known, _)| *known == name).or_else(alike);
             Ok(column.and_then(|(_, value)| value.as_ref()).map(|value| value.borrowed()))
         };
-        let joins_it = |(_, join): &(usize, &Join)| matches!(join.side, Side::Fact(rule) if rule == driver.rule);
-        for (index, rule) in self.rules.iter().enumerate().skip(driver.rule + 1) {
-            for (place, join) in rule.joins.iter().enumerate().filter(joins_it) {
-                let kept = join.keep(&rule.selection.table.zone, read, &mut None).transpose();
-                let is_same_cut = gate.span(&rule.topic) == gate.span(&self.rules[driver.rule].topic);
-                let timed = |row| Row {
-                    phase: if is_same_cut { phase } else { gate.phase(&rule.topic, driver.record.origin) },
-                    time: driver.time,
-                    since: driver.since,
-                    is_owed: join.reports_unused,
-                    original: join.reports_unused.then(|| Rc::new(Original::of(driver.record, 1))),
-                    ..row
-                };
-                passed.extend(kept.map(|row| (index, place, row.map(timed))));
-            }
+        for &(index, place) in &self.followers[driver.rule] {
+            let (rule, join) = (&self.rules[index], &self.rules[index].joins[place]);
+            let kept = join.keep(&rule.selection.table.zone, read, &mut None).transpose();
+            let is_same_cut = gate.span(&rule.topic) == gate.span(&self.rules[driver.rule].topic);
+            let timed = |row| Row {
+                phase: if is_same_cut { phase } else { gate.phase(&rule.topic, driver.record.origin) },
+                time: driver.time,
+                since: driver.since,
+                is_owed: join.reports_unused,
+                original: join.reports_unused.then(|| Rc::new(Original::of(driver.record, 1))),
+                ..row
+            };
+            passed.extend(kept.map(|row| (index, place, row.map(timed))));
         }
     }
 }

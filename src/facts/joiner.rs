@@ -13,7 +13,7 @@ use super::erased::{self, Erased};
 use super::ledger::{Records, Writer};
 use super::lookup::LookupTable;
 use super::original::Original;
-use super::rule::{Join, Rule};
+use super::rule::{Join, Rule, Side};
 use super::waiting::{Row, Waiting};
 use crate::expression::Outcome;
 use crate::pipeline::UnreadableState;
@@ -49,6 +49,8 @@ pub struct Joiner {
     /// Each comes after those whose facts it joins.
     pub rules: Vec<Rule>,
     pub held: Vec<Held>,
+    /// For each rule, the rules and joins that take its facts.
+    pub followers: Vec<Vec<(usize, usize)>>,
     pub lookups: Vec<LookupTable>,
     pub erased: Erased,
     pub progress: Progress,
@@ -69,9 +71,18 @@ impl Joiner {
         let progress =
             Progress { watermark: i64::MIN, next_number: 0, flushed: 0, left_out, paused, released, filled_lookups };
         let held = rules.iter().map(held).collect();
+        let mut followers = vec![Vec::new(); rules.len()];
+        for (index, rule) in rules.iter().enumerate() {
+            for (place, join) in rule.joins.iter().enumerate() {
+                if let Side::Fact(fact) = join.side {
+                    followers[fact].push((index, place));
+                }
+            }
+        }
         Self {
             rules,
             held,
+            followers,
             lookups,
             erased: Erased::default(),
             progress,

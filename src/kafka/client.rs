@@ -25,6 +25,8 @@ pub fn base_config(kafka: &config::Kafka) -> ClientConfig {
         .set("client.id", "terrace")
         // A broker would create a state topic that forgets.
         .set("allow.auto.create.topics", "false")
+        // A new client waits half of this before its second connection.
+        .set("reconnect.backoff.ms", "20")
         .set("reconnect.backoff.max.ms", "1000")
         // Back-to-back transactions are told to retry, by default after 100 ms.
         .set("retry.backoff.ms", "3")
@@ -131,6 +133,6 @@ impl<T: Send> std::ops::Deref for Detached<T> {
 
 impl<T: Send> Drop for Detached<T> {
     fn drop(&mut self) {
-        self.close(Duration::from_millis(20));
+        self.close(Duration::ZERO);
     }
 }

@@ -5,12 +5,13 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use futures_executor::block_on;
+use rdkafka::Offset;
 use rdkafka::admin::{self, AdminClient, AdminOptions, ResourceSpecifier, TopicReplication};
-use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::access::{check_access, diagnose};
 use super::client::{Detached, Observer, PATIENCE, base_config, create, outage};
-use super::native;
+use super::{native, view};
 use crate::config::{Period, Settings, TopicChoice};
 use crate::failure::Failure;
 use crate::progress::InputTopic;
@@ -161,12 +162,21 @@ impl<'a> Cluster<'a> {
 
     /// The offsets that each partition holds.
     pub fn held(&self, topic: &str, shape: &Shape) -> Result<Vec<Range<i64>>, Failure> {
-        let held = |partition| {
-            let ends = self.admin.inner().fetch_watermarks(topic, partition as i32, PATIENCE);
-            ends.map(|(start, end)| start..end)
-                .map_err(outage(format!("find the ends of {topic} partition {partition}")))
+        let partitions: Vec<_> = (0..shape.partitions).map(|partition| (topic, partition as i32)).collect();
+        let find = |mut list| {
+            native::find_offsets(self.admin.inner(), &mut list, PATIENCE).map_err(KafkaError::MetadataFetch)?;
+            Ok(list)
         };
-        (0..shape.partitions).map(|partition| settle(|| held(partition))).collect()
+        let at = |place| -> Result<Vec<i64>, KafkaError> {
+            let found = view::ask(&partitions, place, find)?.into_iter().collect::<Option<_>>();
+            found.ok_or(KafkaError::MetadataFetch(Code::OffsetNotAvailable))
+        };
+        let ends = |place| settle(|| at(place).map_err(outage(format!("find the ends of topic {topic}"))));
+        Ok(ends(Offset::Beginning)?.into_iter().zip(ends(Offset::End)?).map(|(start, end)| start..end).collect())
+    }
+
+    pub fn holds_records(&self, topic: &str, shape: &Shape) -> Result<bool, Failure> {
+        Ok(self.held(topic, shape)?.iter().any(|held| !held.is_empty()))
     }
 
     /// Finds the chosen topics. A named one that is missing is created, unless `was_read` says that it used to exist.
@@ -233,7 +243,9 @@ pub(super) fn settle<T>(mut ask: impl FnMut() -> Result<T, Failure>) -> Result<T
     let began = Instant::now();
     loop {
         match ask() {
-            Err(_) if began.elapsed() < PATIENCE / 2 => std::thread::sleep(Duration::from_millis(20)),
+            Err(_) if began.elapsed() < PATIENCE / 2 => {
+                std::thread::sleep((began.elapsed() / 2).clamp(Duration::from_millis(2), Duration::from_millis(50)))
+            }
             answer => return answer,
         }
     }

@@ -7,6 +7,7 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rdkafka::TopicPartitionList;
 use rdkafka::bindings as sys;
 use rdkafka::client::Client;
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
@@ -119,7 +120,7 @@ impl Drop for Queue {
 /// A producer's handle on a topic.
 pub struct Topic {
     native: NonNull<sys::rd_kafka_topic_t>,
-    _producer: Producer,
+    producer: Producer,
 }
 
 /// Keys and values for one partition.
@@ -156,7 +157,7 @@ impl Topic {
         let name = CString::new(name).ok()?;
         // SAFETY: the client is live, the name is a C string, and a null configuration means the default.
         let native = unsafe { sys::rd_kafka_topic_new(producer.client().native_ptr(), name.as_ptr(), ptr::null_mut()) };
-        Some(Self { native: NonNull::new(native)?, _producer: producer.clone() })
+        Some(Self { native: NonNull::new(native)?, producer: producer.clone() })
     }
 
     /// Queues copies of the batch in order. After `QueueFull`, and only then, another call goes on with the rest.
@@ -183,6 +184,48 @@ impl Topic {
             .find(|code| *code != Code::NoError)
             .unwrap_or(Code::Fail))
     }
+
+    /// Queues a copy of one record with a header, which a batch cannot carry. The crate's own call would search for
+    /// the topic by its name each time.
+    pub fn produce_with_header(
+        &self,
+        partition: i32,
+        [key, value]: [&[u8]; 2],
+        header: (&CStr, &[u8]),
+    ) -> Result<(), Code> {
+        use sys::rd_kafka_vtype_t::*;
+        use sys::rd_kafka_vu_s__bindgen_ty_1 as Value;
+        let bytes = |bytes: &[u8]| Value {
+            mem: sys::rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 {
+                ptr: bytes.as_ptr().cast_mut().cast(),
+                size: bytes.len(),
+            },
+        };
+        let (name, val, size) = (header.0.as_ptr(), header.1.as_ptr().cast(), header.1.len() as isize);
+        let fields = [
+            (RD_KAFKA_VTYPE_RKT, Value { rkt: self.native.as_ptr() }),
+            (RD_KAFKA_VTYPE_PARTITION, Value { i32_: partition }),
+            (RD_KAFKA_VTYPE_MSGFLAGS, Value { i: sys::RD_KAFKA_MSG_F_COPY }),
+            (RD_KAFKA_VTYPE_KEY, bytes(key)),
+            (RD_KAFKA_VTYPE_VALUE, bytes(value)),
+            (
+                RD_KAFKA_VTYPE_HEADER,
+                Value { header: sys::rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_2 { name, val, size } },
+            ),
+        ]
+        .map(|(vtype, u)| sys::rd_kafka_vu_t { vtype, u });
+        // SAFETY: each field holds the member that its type names, and all are copied during the call. An error is
+        // ours, and is destroyed once.
+        unsafe {
+            let error = sys::rd_kafka_produceva(self.producer.client().native_ptr(), fields.as_ptr(), fields.len());
+            if error.is_null() {
+                return Ok(());
+            }
+            let code = sys::rd_kafka_error_code(error).into();
+            sys::rd_kafka_error_destroy(error);
+            Err(code)
+        }
+    }
 }
 
 impl Drop for Topic {
@@ -196,6 +239,15 @@ impl Drop for Topic {
 pub fn flush(producer: &Producer, wait: Duration) -> bool {
     // SAFETY: the client is live.
     Code::from(unsafe { sys::rd_kafka_flush(producer.client().native_ptr(), wait.as_millis() as i32) }) == Code::NoError
+}
+
+/// Replaces each time in the list by its offset, with one request to each leader. The crate lets only consumers ask.
+pub fn find_offsets(client: &Client<Observer>, list: &mut TopicPartitionList, wait: Duration) -> Result<(), Code> {
+    // SAFETY: the client and the list are live, and the list is changed only during the call.
+    match unsafe { sys::rd_kafka_offsets_for_times(client.native_ptr(), list.ptr(), wait.as_millis() as i32) }.into() {
+        Code::NoError => Ok(()),
+        code => Err(code),
+    }
 }
 
 pub struct Description {

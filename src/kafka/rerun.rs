@@ -17,7 +17,7 @@ use crate::merge::Stamp;
 use crate::order::{Action, Order};
 use crate::outbox::Outbox;
 use crate::pipeline::{LaneStatus, Pace, Pipeline, Tick};
-use crate::progress::{InputTopic, Progress, lanes};
+use crate::progress::{InputTopic, Progress, lane_names};
 use crate::record::Record;
 use crate::shard::Shard;
 
@@ -48,8 +48,7 @@ impl Rerun<'_> {
         checkpoint.inputs = checkpoint.inputs.resume(&self.inputs, Accepted::default()).map_err(|_| {
             Failure::NeedsPerson("the input has lost records that this run had yet to read; use another prefix".into())
         })?;
-        let name = |(topic, partition): (&InputTopic, usize)| format!("{}:{partition}", topic.name);
-        pipeline.open(&lanes(&self.inputs).map(name).collect::<Vec<_>>());
+        pipeline.open(&lane_names(&self.inputs));
         let mut outbox = seat.outbox(&checkpoint);
         self.inherit_orders(&cluster, &mut pipeline, &mut outbox)?;
         self.read(pipeline, (&seat, checkpoint), outbox, report).map(|counts| (counts, goes_on))
@@ -94,7 +93,7 @@ impl Rerun<'_> {
 
     fn begin(&self, cluster: &Cluster, seat: &Seat) -> Result<Checkpoint, Failure> {
         for topic in seat.outputs() {
-            if cluster.held(topic, &seat.shapes[topic])?.iter().any(|held| !held.is_empty()) {
+            if cluster.holds_records(topic, &seat.shapes[topic])? {
                 return Err(Failure::NeedsPerson(format!("topic {topic} holds records already; use another prefix")));
             }
         }

@@ -6,11 +6,11 @@ use super::cluster::{Cluster, Inputs};
 use super::seat::{Seat, other_layout};
 use super::start::{first_offsets, mute};
 use super::state::{Checkpoint, Restored};
-use super::view::View;
+use super::view::{self, View};
 use crate::config::{Settings, TopicChoice};
 use crate::daemon::Control;
 use crate::failure::Failure;
-use crate::progress::{InputTopic, lanes};
+use crate::progress::InputTopic;
 use crate::shard::Shard;
 
 pub const AWAITING_CLAIM: &str = "shard 0 has yet to find the output topics free";
@@ -49,7 +49,7 @@ pub fn resume(
         checkpoint.inputs = first_offsets(settings, pipeline, &inputs.topics)?;
     }
     for topic in unclaimed.iter().filter(|_| !settings.output.take_over) {
-        if cluster.held(topic, &seat.shapes[*topic])?.iter().any(|held| !held.is_empty()) {
+        if cluster.holds_records(topic, &seat.shapes[*topic])? {
             return Err(Failure::NeedsPerson(format!(
                 "topic {topic} holds records that this app_id did not write; for a trial set output.prefix, or stop the \
                  other writer and set start.emit and output.take_over = true"
@@ -80,7 +80,7 @@ pub fn check_partitions(inputs: &[InputTopic], shards: usize) -> Result<(), Fail
 /// The group's offsets are the witness that there has been a run before.
 fn refuse_lost_state(settings: &Settings, pipeline: &str, inputs: &[InputTopic]) -> Result<(), Failure> {
     let group = settings.task_name(pipeline);
-    let partitions: Vec<_> = lanes(inputs).map(|(topic, partition)| (&*topic.name, partition as i32)).collect();
+    let partitions = view::partitions(inputs);
     let offsets = View::open(settings, &group, "read_committed").and_then(|view| view.group_offsets(&partitions));
     if offsets.map_err(outage("read the group's offsets"))?.iter().all(Option::is_none) {
         return Ok(());

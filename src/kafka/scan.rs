@@ -8,11 +8,11 @@ use rdkafka::Offset;
 use super::client::{PATIENCE, outage};
 use super::cluster::Cluster;
 use super::source::Source;
-use super::view::View;
+use super::view::{self, View};
 use crate::config::{Settings, TopicChoice};
 use crate::failure::Failure;
 use crate::merge::Stamp;
-use crate::progress::{InputTopic, lanes};
+use crate::progress::InputTopic;
 use crate::record::Record;
 use crate::shard::Shard;
 
@@ -44,7 +44,7 @@ pub fn held(topics: &[InputTopic]) -> Vec<Range<i64>> {
 
 /// For each lane, what it holds from a Kafka timestamp on.
 pub fn held_since(settings: &Settings, topics: &[InputTopic], time: i64) -> Result<Vec<Range<i64>>, Failure> {
-    let partitions: Vec<_> = lanes(topics).map(|(topic, partition)| (&*topic.name, partition as i32)).collect();
+    let partitions = view::partitions(topics);
     let found = View::open(settings, &group(settings), "read_committed")
         .and_then(|view| view.offsets_at(&partitions, Offset::Offset(time.max(0))))
         .map_err(outage("find the offsets of a time"))?;

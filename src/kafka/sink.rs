@@ -1,12 +1,12 @@
 //! Writes to Kafka in batches. Every refused or undelivered record is a failure: librdkafka would commit without it.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::ClientConfig;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::producer::{BaseProducer, Producer};
 
 use super::client::{Detached, Observer, PATIENCE, base_config, create, outage};
 use super::cluster::{Cluster, NewTopic, Shapes};
@@ -17,7 +17,10 @@ use crate::outbox::{Destination, Output, SOURCE_HEADER};
 use crate::record::MAX_RECORD_BYTES;
 
 const BATCH_BYTES: usize = 500_000;
-const QUEUE_BYTES: usize = 6 << 20;
+const LINGER: Duration = Duration::from_millis(100);
+/// Each request carries one partition's batch, so many partitions need a longer queue to keep requests few.
+const QUEUE_BYTES: RangeInclusive<usize> = 6 << 20..=48 << 20;
+const QUEUE_BYTES_A_PARTITION: usize = 40 << 10;
 
 pub struct Sink {
     topics: Vec<SinkTopic>,
@@ -46,6 +49,8 @@ impl Sink {
         let mut config = base_config(&settings.kafka);
         // A dead task's open transaction stalls every read_committed reader for this long.
         let timeout = Duration::from_secs(10) + longest;
+        // Long for the sake of a backlog, yet most of a transaction is on its way before the commit sends the rest.
+        config.set("linger.ms", (longest / 3).clamp(Duration::from_millis(5), LINGER).as_millis().to_string());
         config.set("transactional.id", id).set("transaction.timeout.ms", timeout.as_millis().to_string());
         let sink = Self::open(config, timeout, cluster, names, shapes)?;
         sink.producer.init_transactions(2 * PATIENCE).map_err(outage(format!("start transactions as {id}")))?;
@@ -69,14 +74,14 @@ impl Sink {
             .map(|limit| usable(limit).min(MAX_RECORD_BYTES))
             .collect();
         let largest = limits.iter().fold(BATCH_BYTES, |largest, &limit| limit.max(largest)) + 256;
+        let partitions: usize = names.iter().map(|name| shapes[name].partitions).sum();
+        let queue = (partitions * QUEUE_BYTES_A_PARTITION).clamp(*QUEUE_BYTES.start(), *QUEUE_BYTES.end());
         config
             .set("enable.idempotence", "true")
             .set("compression.type", "lz4")
-            // Long, for the sake of a backlog. A commit sends at once.
-            .set("linger.ms", "100")
             .set("batch.size", limits.iter().fold(BATCH_BYTES, |least, &limit| limit.min(least)).max(1).to_string())
             .set("message.max.bytes", largest.to_string())
-            .set("queue.buffering.max.kbytes", (QUEUE_BYTES.max(2 * largest) / 1024).to_string())
+            .set("queue.buffering.max.kbytes", (queue.max(2 * largest) / 1024).to_string())
             .set("delivery.report.only.error", "true")
             .set("message.timeout.ms", deadline.as_millis().to_string())
             .set("socket.timeout.ms", PATIENCE.as_millis().to_string());
@@ -109,7 +114,8 @@ impl Sink {
             if output.source.is_empty() {
                 batches[output.topic][placed.2].push(output.key, Some(output.value));
             } else {
-                self.send_with_header(topic, placed.2, &output)?;
+                let (record, header) = ([output.key, output.value], (SOURCE_HEADER, output.source));
+                self.queue(topic, || topic.handle.produce_with_header(placed.2 as i32, record, header))?;
             }
         }
         for (topic, batches) in batches.into_iter().enumerate() {
@@ -119,18 +125,6 @@ impl Sink {
                 .try_for_each(|(partition, batch)| self.send_batch(topic, partition, batch))?;
         }
         Ok(())
-    }
-
-    /// The batch call cannot carry headers.
-    fn send_with_header(&self, topic: &SinkTopic, partition: usize, output: &Output) -> Result<(), Failure> {
-        self.queue(topic, || {
-            let headers =
-                OwnedHeaders::new_with_capacity(1).insert(Header { key: SOURCE_HEADER, value: Some(output.source) });
-            let record = BaseRecord::to(&topic.name).partition(partition as i32).key(output.key).payload(output.value);
-            self.producer
-                .send(record.headers(headers))
-                .map_err(|(error, _)| error.rdkafka_error_code().unwrap_or(Code::Fail))
-        })
     }
 
     pub(super) fn send_batch(&self, topic: usize, partition: usize, mut batch: Batch) -> Result<(), Failure> {
@@ -205,7 +199,9 @@ impl Feeder {
     pub fn open(settings: &Settings, topic: &str) -> Result<Self, Failure> {
         let cluster = Cluster::connect(settings)?;
         let shapes = cluster.ensure(&[NewTopic::keeping(topic, settings.output.retention, settings)])?;
-        Sink::open(base_config(&settings.kafka), 6 * PATIENCE, &cluster, &[topic.into()], &shapes).map(Self)
+        let mut config = base_config(&settings.kafka);
+        config.set("linger.ms", LINGER.as_millis().to_string());
+        Sink::open(config, 6 * PATIENCE, &cluster, &[topic.into()], &shapes).map(Self)
     }
 
     pub fn send<'a>(&self, records: impl Iterator<Item = (&'a str, &'a str)>) -> Result<(), Failure> {

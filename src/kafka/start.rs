@@ -5,7 +5,7 @@ use rdkafka::error::KafkaError;
 
 use super::client::outage;
 use super::state::Checkpoint;
-use super::view::View;
+use super::view::{self, View};
 use crate::config::{Settings, Start};
 use crate::facts::Facts;
 use crate::failure::Failure;
@@ -59,7 +59,7 @@ pub fn mute(
 
 /// The offsets of a place, which messages call by `key`.
 pub fn locate(settings: &Settings, key: &str, start: &Start, inputs: &[InputTopic]) -> Result<Progress, Failure> {
-    let partitions: Vec<_> = lanes(inputs).map(|(topic, partition)| (&*topic.name, partition as i32)).collect();
+    let partitions = view::partitions(inputs);
     let view = |group: &str| View::open(settings, group, "read_committed");
     let at_time = |time: Offset| -> Result<Vec<Option<i64>>, KafkaError> {
         let view = view(&settings.task_name("start"))?;

@@ -15,18 +15,20 @@ use super::state::Checkpoint;
 use crate::admin::status::{Letter, Observation, Output};
 use crate::config::{Settings, TopicChoice};
 use crate::counts::Counter;
-use crate::daemon::{Control, Ending, SURVEY_INTERVAL};
+use crate::daemon::{Control, Ending, SURVEY_INTERVAL, release_memory};
 use crate::failure::Failure;
 use crate::merge::Stamp;
 use crate::order::Order;
 use crate::outbox::Outbox;
 use crate::pipeline::{LaneStatus, Pace, Pipeline, Tick};
-use crate::progress::{InputTopic, lanes};
+use crate::progress::{InputTopic, lane_names, lanes};
 use crate::record::Record;
 use crate::tolerance::Tolerance;
 
 /// An idle transactional id expires, and so do a group's offsets.
 const HEARTBEAT: Duration = Duration::from_secs(60);
+/// How far a backlog may put off a commit. It is well within the transaction's time-out.
+const LONGEST_REST: Duration = Duration::from_secs(3);
 /// How many records to process between looks at the clock.
 const STRIDE: usize = 1024;
 
@@ -68,8 +70,7 @@ impl<'a, P: Pipeline> Task<'a, P> {
         checkpoint.inputs = checkpoint.inputs.resume(&read, control.accepted())?;
         let source =
             Source::open(&settings.kafka, &settings.task_name(P::NAME), &read, &checkpoint.inputs.by_lane(&read))?;
-        let name = |(topic, partition): (&InputTopic, usize)| format!("{}:{partition}", topic.name);
-        pipeline.open(&lanes(&inputs.topics).map(name).collect::<Vec<_>>());
+        pipeline.open(&lane_names(&inputs.topics));
         let outbox = seat.outbox(&checkpoint);
         let mut task = Self {
             settings,
@@ -99,8 +100,9 @@ impl<'a, P: Pipeline> Task<'a, P> {
         // The claim on the outputs comes first, or a crash would leave our own records looking like another's.
         let mut committed = self.commit()?;
         self.control.ready();
-        let (mut committed_at, mut surveyed_at) = (Instant::now(), Instant::now());
-        let began = Instant::now();
+        let (began, interval) = (Instant::now(), self.settings.commit_interval.0);
+        // The first work is due at once, as it is after any quiet spell: readers have waited through the start.
+        let (mut due_at, mut rested_at, mut surveyed_at) = (began, began, began);
         loop {
             self.control.beat();
             if !self.is_in_transaction && self.seat.sink.may_have_stray_commit() {
@@ -113,8 +115,13 @@ impl<'a, P: Pipeline> Task<'a, P> {
             let is_done =
                 self.control.is_stopping() || self.control.until_caught_up() && self.source.has_read_backlog();
             let has_work = self.is_in_transaction || self.source.offsets() != committed;
-            let pause = if has_work { self.settings.commit_interval.0 } else { HEARTBEAT }
-                .saturating_sub(committed_at.elapsed());
+            let now = Instant::now();
+            let next_commit = match (has_work, self.source.is_caught_up()) {
+                (true, true) => due_at,
+                (true, false) => due_at.max(rested_at),
+                (false, _) => due_at + HEARTBEAT.saturating_sub(interval),
+            };
+            let pause = next_commit.saturating_duration_since(now);
             let is_due = pause.is_zero() || is_done && has_work;
             // Before a commit, so that records of a recreated topic are not adopted.
             if (is_due || !has_work) && surveyed_at.elapsed() >= SURVEY_INTERVAL {
@@ -123,14 +130,16 @@ impl<'a, P: Pipeline> Task<'a, P> {
                 }
                 self.tick(began)?;
                 self.observe(&committed);
+                release_memory();
                 surveyed_at = Instant::now();
             } else if is_due && self.pipeline.keeps_time() && self.cluster.has_changed(self.choices, &self.inputs)? {
                 // Time that moved on without a new partition would make its first records late.
                 return Ok(Ending::Reopen("topics or partitions have changed"));
             }
             if is_due {
-                committed_at = Instant::now();
                 committed = self.commit()?;
+                // Commits that take as long as the interval would leave no time to work off a backlog.
+                (due_at, rested_at) = (now + interval, Instant::now() + (2 * now.elapsed()).min(LONGEST_REST));
             } else if !is_busy && !is_done && (has_work || !self.is_in_transaction) {
                 std::thread::park_timeout(pause.min(SURVEY_INTERVAL));
             }

@@ -6,10 +6,15 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::client::{Detached, Observer, PATIENCE, base_config, create};
 use crate::config::Settings;
+use crate::progress::{InputTopic, lanes};
 
 pub struct View(Detached<BaseConsumer<Observer>>);
 
 type Partition<'a> = (&'a str, i32);
+
+pub fn partitions(topics: &[InputTopic]) -> Vec<Partition<'_>> {
+    lanes(topics).map(|(topic, partition)| (&*topic.name, partition as i32)).collect()
+}
 
 impl View {
     pub fn open(settings: &Settings, group: &str, isolation: &str) -> Result<Self, KafkaError> {
@@ -46,7 +51,7 @@ impl View {
 }
 
 /// Answers in the order asked.
-fn ask(
+pub fn ask(
     partitions: &[Partition],
     given: Offset,
     request: impl FnOnce(TopicPartitionList) -> Result<TopicPartitionList, KafkaError>,

@@ -21,7 +21,15 @@ pub struct Layout {
 struct Node {
     path: String,
     children: Vec<(Box<str>, usize)>,
+    /// The `mark` of each child, which rules out most other keys at once.
+    marks: u64,
     lists_elements: bool,
+}
+
+#[inline]
+fn mark(key: &str) -> u64 {
+    let (first, last) = (key.bytes().next().unwrap_or(0), key.bytes().next_back().unwrap_or(0));
+    1 << ((usize::from(first) * 5 + usize::from(last) * 3 + key.len()) % 64)
 }
 
 #[derive(Clone, Copy, Default)]
@@ -49,6 +57,7 @@ impl Layout {
                 let child = self.nodes.len();
                 let path = if node == 0 { key.into() } else { format!("{}.{key}", self.nodes[node].path) };
                 self.nodes[node].children.push((key.into(), child));
+                self.nodes[node].marks |= mark(key);
                 self.nodes.push(Node { path, ..Node::default() });
                 child
             });
@@ -68,6 +77,9 @@ impl Layout {
 
     #[inline]
     fn child(&self, node: usize, key: &str) -> Option<usize> {
+        if self.nodes[node].marks & mark(key) == 0 {
+            return None;
+        }
         let is_key = |name: &str| name.len() == key.len() && name.as_bytes()[0] == key.as_bytes()[0] && name == key;
         self.nodes[node].children.iter().find(|(name, _)| is_key(name)).map(|(_, child)| *child)
     }
@@ -104,7 +116,7 @@ impl Layout {
     }
 
     fn scan_field(&self, node: usize, after: usize, cursor: &mut Cursor, spans: &mut Vec<Span>) -> Result<(), Refusal> {
-        let Node { path, children, lists_elements } = &self.nodes[node];
+        let Node { path, children, lists_elements, .. } = &self.nodes[node];
         if spans[node].end != 0 {
             return Err(Refusal::new(
                 Reason::DuplicateKey,

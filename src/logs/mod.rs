@@ -14,29 +14,27 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod time;
-
-use std::borrow::Cow;
-use std::ops::Range;
+mod validate;
 
 use devices::{Devices, SharedDevices};
 pub use devices::{MAX_DEVICE_BYTES, hash_of as device_hash};
 use event_time::{EventTime, Gap, Seen};
 use first_days::FirstDays;
-use layout::{Field, Layout, Spans};
+use layout::{Field, Layout};
 use route::Route;
 pub use settings::Settings;
 use settings::{Path, TimeUnit};
 pub use time::Calendar;
+use validate::Log;
 
 use crate::config::{self, Fault};
 use crate::counts::Counter;
-use crate::json;
 use crate::merge::Stamp;
 use crate::order::Order;
 use crate::outbox::Outbox;
 use crate::pipeline::{Gauges, Pace, Pipeline, Put, Tick, UnreadableState};
-use crate::record::{MAX_RECORD_BYTES, Record};
-use crate::refusal::{Reason, Refusal};
+use crate::record::Record;
+use crate::refusal::Refusal;
 use crate::shard::Shard;
 
 pub struct Logs {
@@ -58,24 +56,6 @@ pub struct Logs {
     repaired: Vec<u8>,
     event_time: Option<EventTime>,
     gap: Gap,
-}
-
-/// A valid log.
-pub struct Log {
-    /// The JSON within the record's bytes. Spans count from its start.
-    json: Range<usize>,
-    spans: Spans,
-    device: Device,
-    /// A hash of the device that is the same in every release.
-    clock: u32,
-    time: i64,
-    /// For a log that claims to be new: the same flag, saying that it is not.
-    denial: Option<&'static str>,
-}
-
-enum Device {
-    At(Range<usize>),
-    Unescaped(String),
 }
 
 impl Logs {
@@ -132,59 +112,6 @@ impl Logs {
         })
     }
 
-    /// `None` for a blank record.
-    fn validate(&self, bytes: &[u8]) -> Result<Option<Log>, Refusal> {
-        if bytes.len() > MAX_RECORD_BYTES {
-            return Err(Refusal::new(Reason::TooLarge, "the record is larger than 64 MiB"));
-        }
-        let text = json::utf8(bytes)?;
-        if text.is_empty() {
-            return Ok(None);
-        }
-        let spans = self.layout.scan(text)?;
-        let raw = |field| spans.range(field).map(|range| &text[range]).filter(|raw| *raw != "null");
-        let within = |part: &str| {
-            part.as_ptr().addr() - bytes.as_ptr().addr()
-                ..part.as_bytes().as_ptr_range().end.addr() - bytes.as_ptr().addr()
-        };
-        let device = match self.device_id(raw(self.device))? {
-            Cow::Borrowed(id) => Device::At(within(id)),
-            Cow::Owned(id) => Device::Unescaped(id),
-        };
-        let path = self.layout.path(self.time);
-        let time = raw(self.time).ok_or_else(|| Refusal::new(Reason::NoTime, format!("the log has no {path}")))?;
-        let time = time::read(time, self.time_unit, path)?;
-        self.routes.iter().try_for_each(|route| route.validate(text.as_bytes(), &spans))?;
-        if !self.routes.iter().any(|route| route.matches(text.as_bytes(), &spans)) {
-            return Err(self.no_content());
-        }
-        let denial = self.is_new.and_then(raw).and_then(denial);
-        let clock = device_hash(device.id(bytes)) as u32;
-        Ok(Some(Log { json: within(text), spans, device, clock, time, denial }))
-    }
-
-    fn device_id<'a>(&self, raw: Option<&'a str>) -> Result<Cow<'a, str>, Refusal> {
-        let refuse =
-            |fault: &str| Err(Refusal::new(Reason::NoDevice, format!("{} {fault}", self.layout.path(self.device))));
-        let Some(raw) = raw else { return refuse("is missing") };
-        let id = json::text(raw);
-        match raw.as_bytes()[0] {
-            first @ (b'{' | b'[' | b't' | b'f') => refuse(&format!("is {}, not a device id", json::kind_of(first))),
-            _ if id.is_empty() => refuse("is empty"),
-            _ if id.len() > MAX_DEVICE_BYTES => refuse(&format!("is longer than {MAX_DEVICE_BYTES} bytes")),
-            _ => Ok(id),
-        }
-    }
-
-    #[cold]
-    fn no_content(&self) -> Refusal {
-        let mut needs: Vec<&str> =
-            self.routes.iter().flat_map(Route::needs).map(|field| self.layout.path(field)).collect();
-        needs.sort_unstable();
-        needs.dedup();
-        Refusal::new(Reason::NoContent, format!("no route takes the log; they go by {}", needs.join(", ")))
-    }
-
     fn split(&mut self, record: &Record, mut log: Log, outbox: &mut Outbox) {
         let bytes = record.value.unwrap_or_default();
         let device = log.device.id(bytes);
@@ -232,25 +159,6 @@ impl Logs {
             }
             None => self.gap.extend_to(*time),
         }
-    }
-}
-
-impl Device {
-    fn id<'a>(&'a self, record: &'a [u8]) -> &'a [u8] {
-        match self {
-            Self::At(range) => &record[range.clone()],
-            Self::Unescaped(id) => id.as_bytes(),
-        }
-    }
-}
-
-/// The opposite of a flag that says "new", in the same JSON type.
-fn denial(flag: &str) -> Option<&'static str> {
-    match json::string(flag) {
-        Some(text) if text == "1" => Some("\"0\""),
-        Some(text) => text.eq_ignore_ascii_case("true").then_some("\"false\""),
-        None if flag == "true" => Some("false"),
-        None => matches!(flag, "1" | "1.0").then_some("0"),
     }
 }
 

@@ -127,21 +127,29 @@ impl Route {
                 copy_without(text, spans, dropped, out);
                 Ok(())
             }),
-            Shape::Each { array, path, element_key, with } => spans.elements(*array, text).try_for_each(|element| {
-                draft.write(topic, key, &Held::default(), |out| {
-                    let beside = with.iter().filter_map(|(key, field)| Some((key, &text[spans.range(*field)?])));
-                    out.push(b'{');
-                    match element_key {
-                        Some(key) => {
-                            beside.chain([(key, element)]).for_each(|(key, value)| push_member(out, &key.json, value))
+            Shape::Each { array, path, element_key, with } => {
+                let beside = || with.iter().filter_map(|(key, field)| Some((key, &text[spans.range(*field)?])));
+                // All outputs under an element key begin alike, so that part is spliced once and then copied.
+                let mut head: Option<Range<usize>> = None;
+                spans.elements(*array, text).try_for_each(|element| {
+                    draft.write(topic, key, &Held::default(), |out| {
+                        let start = out.len();
+                        match (element_key, head.clone()) {
+                            (Some(_), Some(head)) => out.extend_from_within(head),
+                            (Some(key), None) => {
+                                out.push(b'{');
+                                beside().for_each(|(key, value)| push_member(out, &key.json, value));
+                                out.extend_from_slice(&key.json);
+                                head = Some(start..out.len());
+                            }
+                            (None, _) => return flatten(element, beside(), path, out),
                         }
-                        None => flatten(element, beside, path, out)?,
-                    }
-                    out.pop_if(|last| *last == b',');
-                    out.push(b'}');
-                    Ok(())
+                        out.extend_from_slice(element);
+                        out.push(b'}');
+                        Ok(())
+                    })
                 })
-            }),
+            }
         }
     }
 }
@@ -170,12 +178,15 @@ fn flatten<'a>(
         return Err(Refusal::new(Reason::NotAnObject, message));
     }
     let own = json::members(json::utf8(element)?)?;
+    out.push(b'{');
     if !own.is_empty() {
         push_member(out, b"", &element[1..element.len() - 1]);
     }
     beside
         .filter(|(key, _)| own.iter().all(|(name, _)| *name != key.name))
         .for_each(|(key, value)| push_member(out, &key.json, value));
+    out.pop_if(|last| *last == b',');
+    out.push(b'}');
     Ok(())
 }
 

@@ -1,17 +1,18 @@
-//! Connects to PostgreSQL, brings its schemas up to date, and sorts its errors into bad rows, outages and the rest.
+//! Connects to PostgreSQL, with a pool for the dimension tables and a connection for the control tables.
 
 use std::time::Duration;
 
 use deadpool_postgres::{Hook, HookError, Manager, Pool, PoolError, Runtime, Timeouts};
 use secrecy::ExposeSecret;
-use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection};
 
 use super::Address;
+use super::errors::said;
+use super::migrate::{is_behind, migrate};
 use crate::config::{self, Fault};
 use crate::failure::Failure;
-use crate::store::{StoreError, quoted};
+use crate::store::quoted;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Values are read back as text and compared, so their spelling is pinned. Every statement goes through the key's
@@ -104,9 +105,7 @@ impl Database {
     /// For commands beside a daemon, whose release an upgrade of the schemas would shut out.
     pub async fn open_beside_daemon(settings: &config::Postgres) -> Result<Self, Failure> {
         let mut opened = connect(settings, "terrace").await?;
-        let applied = sqlx::query_scalar("SELECT max(version) FROM terrace._migrations");
-        let applied: Option<i64> = applied.fetch_one(&mut opened.connection).await.unwrap_or(None);
-        if applied.is_some_and(|applied| migrator().iter().any(|migration| migration.version > applied)) {
+        if is_behind(&mut opened.connection).await {
             let cause = "the schema terrace is of an older release; upgrade the daemon first, or run `terrace migrate`";
             return Err(Failure::NeedsPerson(cause.into()));
         }
@@ -155,71 +154,5 @@ impl Database {
             PoolError::Backend(error) => Failure::Outage(said(&error)),
             other => Failure::Outage(format!("PostgreSQL: {other}")),
         })
-    }
-}
-
-fn migrator() -> Migrator {
-    sqlx::migrate!("migrations/postgres")
-}
-
-async fn migrate(connection: &mut sqlx::PgConnection, schema: &str) -> Result<(), Failure> {
-    // An instance that freezes or vanishes here would keep the migrations' lock from all others.
-    let impatience = "SET idle_session_timeout = '5s'; SET idle_in_transaction_session_timeout = '5s'";
-    sqlx::raw_sql(impatience).execute(&mut *connection).await.map_err(outage)?;
-    let mut migrator = migrator();
-    migrator.dangerous_set_table_name("terrace._migrations");
-    for schema in ["terrace", schema] {
-        // Even with IF NOT EXISTS, creating a schema needs a right that the role may not have.
-        let exists = sqlx::query_scalar("SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)").bind(schema);
-        if !exists.fetch_one(&mut *connection).await.map_err(outage)? {
-            migrator.create_schema(quoted(schema));
-        }
-    }
-    migrator.run_direct(None, connection, false).await.map_err(|error| match error {
-        MigrateError::VersionMissing(version) => Failure::NeedsPerson(format!(
-            "the schema terrace has migration {version}, from a newer release; run that release"
-        )),
-        MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => outage(error),
-        other => Failure::NeedsPerson(format!("cannot upgrade the schema terrace: {other}")),
-    })
-}
-
-pub(super) fn outage(error: sqlx::Error) -> Failure {
-    Failure::Outage(format!("PostgreSQL: {error}"))
-}
-
-/// Without the detail, which quotes rows.
-fn said(error: &tokio_postgres::Error) -> String {
-    match (error.as_db_error(), std::error::Error::source(error)) {
-        (Some(refused), _) => format!("PostgreSQL: {} (SQLSTATE {})", refused.message(), refused.code().code()),
-        (None, Some(cause)) => format!("PostgreSQL: {error}: {cause}"),
-        (None, None) => format!("PostgreSQL: {error}"),
-    }
-}
-
-impl From<tokio_postgres::Error> for StoreError {
-    /// Only errors that are known to be about values blame a row. Whatever is not recognised is waited out.
-    fn from(error: tokio_postgres::Error) -> Self {
-        let code = error.code().map_or("", |code| code.code());
-        match code.get(..2) {
-            // Cardinality, data exceptions, constraints, and a value too large for its index.
-            Some("21" | "22" | "23") => Self::BadRow(said(&error)),
-            _ if matches!(code, "P0001" | "54000") && !said(&error).contains("wraparound") => {
-                Self::BadRow(said(&error))
-            }
-            // The text search types call bad input a syntax error.
-            _ if code == "42601"
-                && error.as_db_error().is_some_and(|refused| refused.message().starts_with("syntax error in ts")) =>
-            {
-                Self::BadRow(said(&error))
-            }
-            _ => Failure::Outage(said(&error)).into(),
-        }
-    }
-}
-
-impl From<tokio_postgres::Error> for Failure {
-    fn from(error: tokio_postgres::Error) -> Self {
-        Self::Outage(said(&error))
     }
 }

@@ -3,7 +3,7 @@
 use sqlx::AssertSqlSafe;
 
 use super::Database;
-use super::connect::outage;
+use super::errors::outage;
 use crate::facts::RuleRow;
 use crate::failure::Failure;
 

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use tokio_postgres::types::ToSql;
 
 use super::Database;
-use super::connect::outage;
+use super::errors::outage;
 use super::transaction::Transaction;
 use crate::dimensions::memory;
 use crate::failure::Failure;

@@ -4,7 +4,7 @@ use futures_util::TryStreamExt;
 use sqlx::Row;
 
 use super::Database;
-use super::connect::outage;
+use super::errors::outage;
 use super::transaction::Transaction;
 use crate::config::Period;
 use crate::dead_letter::{self, Letter, Source};

@@ -2,7 +2,7 @@
 //! shard, where the first tables begin.
 
 use super::Database;
-use super::connect::outage;
+use super::errors::outage;
 use crate::failure::Failure;
 use crate::progress::Progress;
 

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use sqlx::AssertSqlSafe;
 
 use super::Database;
-use super::connect::outage;
+use super::errors::outage;
 use crate::dimensions::RuleRow;
 use crate::failure::Failure;
 

@@ -4,7 +4,7 @@ use futures_util::TryStreamExt;
 use sqlx::AssertSqlSafe;
 
 use super::Database;
-use super::connect::outage;
+use super::errors::outage;
 use crate::failure::Failure;
 
 pub struct Snapshot(sqlx::Transaction<'static, sqlx::Postgres>);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Database;
 use super::arrays::Moment;
-use super::connect::outage;
+use super::errors::outage;
 use super::transaction::Transaction;
 use crate::dimensions::Rule;
 use crate::dimensions::batch::Batch;

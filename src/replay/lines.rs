@@ -42,8 +42,14 @@ impl Lines {
     }
 
     pub fn next(&mut self) -> Result<Option<Line>, Error> {
-        let mut bytes = Vec::new();
-        let read = self.reader.by_ref().take(MAX_RECORD_BYTES as u64 + 2).read_until(b'\n', &mut bytes);
+        // The standard search for the line's end is several times slower.
+        let whole = memchr::memchr(b'\n', self.reader.buffer());
+        let mut bytes = whole.map_or(Vec::new(), |end| self.reader.buffer()[..=end].to_vec());
+        self.reader.consume(bytes.len());
+        let read = match whole {
+            Some(_) => Ok(bytes.len()),
+            None => self.reader.by_ref().take(MAX_RECORD_BYTES as u64 + 2).read_until(b'\n', &mut bytes),
+        };
         if read.map_err(|error| Error::Io(format!("cannot read {}: {error}", self.name)))? == 0 {
             return Ok(None);
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use lines::Lines;
-use topic_files::TopicFiles;
+use topic_files::{Folder, TopicFiles};
 
 use crate::config::Settings;
 use crate::counts::Counts;
@@ -24,10 +24,13 @@ use crate::logs::Logs;
 use crate::merge::Merge;
 use crate::outbox::Outbox;
 use crate::pipeline::{LaneStatus, Pace, Pipeline, Tick};
+use crate::record::Record;
 use crate::sqlite::Sqlite;
 use crate::store::Applier;
 
 pub const DATABASE_FILE: &str = "dim.sqlite";
+/// After how many records the changed state is let go. Nothing is ever restored from a replay.
+const RECORDS_TO_A_SAVE: usize = 16_384;
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("input").required(true).multiple(true))]
@@ -69,55 +72,65 @@ pub async fn replay(settings: &Settings, options: &Options) -> Result<Outcome, E
             )));
         }
     }
-    std::fs::create_dir_all(&options.out).map_err(Error::writing(&options.out))?;
-    let (mut files, mut outcome) = (TopicFiles::new(&options.out), Outcome::default());
+    let (mut folder, mut outcome) = (Folder::create(&options.out)?, Outcome::default());
     if !logs.is_empty() {
         let pipeline = Logs::new(settings).map_err(|fault| fault.under("logs"))?;
-        outcome.logs = replay_merged(pipeline, settings, logs, &mut files)?;
+        outcome.logs = replay_merged(pipeline, settings, logs, &mut folder)?;
     }
     if !changes.is_empty() {
-        replay_changes(settings, options, changes, &mut files, &mut outcome).await?;
+        replay_changes(settings, options, changes, &mut folder, &mut outcome).await?;
     }
-    files.close().map(|()| outcome)
+    Ok(outcome)
 }
 
-/// Gives the pipeline a lane for each file.
-fn open_lanes(pipeline: &mut impl Pipeline, files: usize) -> Vec<LaneStatus> {
-    pipeline.open(&(0..files).map(|lane| format!("file:{lane}")).collect::<Vec<_>>());
-    vec![LaneStatus::Behind; files]
+/// A pipeline with a lane for each input file, and the files that it writes.
+struct Run<P> {
+    pipeline: P,
+    lanes: Vec<LaneStatus>,
+    outbox: Outbox,
+    files: TopicFiles,
+    records: usize,
 }
 
-fn end_lane(pipeline: &mut impl Pipeline, lanes: &mut [LaneStatus], lane: usize, outbox: &mut Outbox) {
-    if std::mem::replace(&mut lanes[lane], LaneStatus::Ended) != LaneStatus::Ended {
-        pipeline.tick(Tick { now: 0, lanes }, outbox);
+impl<P: Pipeline> Run<P> {
+    fn open(mut pipeline: P, settings: &Settings, inputs: usize, folder: &mut Folder) -> Result<Self, Error> {
+        let (outbox, files) = folder.open(pipeline.topics(settings))?;
+        pipeline.open(&(0..inputs).map(|lane| format!("file:{lane}")).collect::<Vec<_>>());
+        Ok(Self { pipeline, lanes: vec![LaneStatus::Behind; inputs], outbox, files, records: 0 })
     }
-}
 
-fn finish(pipeline: &mut impl Pipeline, mut outbox: Outbox, files: &mut TopicFiles) -> Result<Counts, Error> {
-    pipeline.finish(&mut outbox);
-    files.write(&mut outbox).map(|()| outbox.counts)
-}
+    fn process(&mut self, record: &Record, parsed: P::Parsed) -> Result<(), Error> {
+        self.pipeline.process(record, parsed, &mut self.outbox);
+        if let Pace::Stop(cause) = self.pipeline.pace() {
+            return Err(Failure::NeedsPerson(cause).into());
+        }
+        self.records += 1;
+        if self.records.is_multiple_of(RECORDS_TO_A_SAVE) {
+            self.pipeline.save(&mut |_, _| {});
+        }
+        if self.outbox.is_full() { self.files.write(&mut self.outbox) } else { Ok(()) }
+    }
 
-/// Nothing is ever restored from a replay, so changed state is let go.
-fn flush_if_full(pipeline: &mut impl Pipeline, outbox: &mut Outbox, files: &mut TopicFiles) -> Result<(), Error> {
-    if let Pace::Stop(cause) = pipeline.pace() {
-        return Err(Failure::NeedsPerson(cause).into());
+    fn end_lane(&mut self, lane: usize) {
+        if std::mem::replace(&mut self.lanes[lane], LaneStatus::Ended) != LaneStatus::Ended {
+            self.pipeline.tick(Tick { now: 0, lanes: &self.lanes }, &mut self.outbox);
+        }
     }
-    if outbox.is_full() {
-        pipeline.save(&mut |_, _| {});
-        files.write(outbox)?;
+
+    fn finish(mut self) -> Result<Counts, Error> {
+        self.pipeline.finish(&mut self.outbox);
+        self.files.write(&mut self.outbox)?;
+        self.files.close().map(|()| self.outbox.counts)
     }
-    Ok(())
 }
 
 fn replay_merged(
-    mut pipeline: impl Pipeline,
+    pipeline: impl Pipeline,
     settings: &Settings,
     mut inputs: Vec<Lines>,
-    files: &mut TopicFiles,
+    folder: &mut Folder,
 ) -> Result<Counts, Error> {
-    let mut outbox = files.outbox(pipeline.topics(settings))?;
-    let mut lanes = open_lanes(&mut pipeline, inputs.len());
+    let mut run = Run::open(pipeline, settings, inputs.len(), folder)?;
     let (mut merge, mut unfinished) = (Merge::new(inputs.len()), Vec::from_iter(0..inputs.len()));
     while !unfinished.is_empty() {
         for lane in unfinished.clone().into_iter().filter(|&lane| merge.wants_more(lane)).collect::<Vec<_>>() {
@@ -127,19 +140,18 @@ fn replay_merged(
                     unfinished.retain(|other| *other != lane);
                     break;
                 };
-                let (stamp, parsed) = pipeline.parse(&inputs[lane].record(lane, &line));
+                let (stamp, parsed) = run.pipeline.parse(&inputs[lane].record(lane, &line));
                 merge.push(lane, stamp, (line, parsed));
             }
         }
         while let Some((lane, (line, parsed))) = merge.pop() {
-            pipeline.process(&inputs[lane].record(lane, &line), parsed, &mut outbox);
-            flush_if_full(&mut pipeline, &mut outbox, files)?;
+            run.process(&inputs[lane].record(lane, &line), parsed)?;
         }
         for lane in (0..inputs.len()).filter(|lane| merge.is_empty(*lane) && !unfinished.contains(lane)) {
-            end_lane(&mut pipeline, &mut lanes, lane, &mut outbox);
+            run.end_lane(lane);
         }
     }
-    finish(&mut pipeline, outbox, files)
+    run.finish()
 }
 
 /// Dimensions take the files in the order given. Joins need them merged by time, so facts read them apart if they can.
@@ -147,38 +159,37 @@ async fn replay_changes(
     settings: &Settings,
     options: &Options,
     inputs: Vec<Lines>,
-    files: &mut TopicFiles,
+    folder: &mut Folder<'_>,
     outcome: &mut Outcome,
 ) -> Result<(), Error> {
-    let mut facts =
+    let facts =
         Facts::with(settings, &[], crate::fill_files::read(settings)?.into()).map_err(|fault| fault.under("facts"))?;
     let mut alongside = None;
     if inputs.len() > 1 && options.changes.iter().all(|path| path.is_file()) {
         let again = options.changes.iter().map(|path| Lines::open(path, &ProgressBar::hidden()));
-        outcome.facts = replay_merged(facts, settings, again.collect::<Result<_, _>>()?, files)?;
+        outcome.facts = replay_merged(facts, settings, again.collect::<Result<_, _>>()?, folder)?;
     } else {
-        alongside = Some((files.outbox(facts.topics(settings))?, open_lanes(&mut facts, inputs.len()), facts));
+        alongside = Some(Run::open(facts, settings, inputs.len(), folder)?);
     }
     let database = &options.out.join(DATABASE_FILE);
     let mut dimensions = Dimensions::create(settings, database).await?;
     for (lane, mut input) in inputs.into_iter().enumerate() {
         while let Some(line) = input.next()? {
             let record = input.record(lane, &line);
-            if let Some((outbox, _, facts)) = &mut alongside {
-                let (_, parsed) = facts.parse(&record);
-                facts.process(&record, parsed, outbox);
-                flush_if_full(facts, outbox, files)?;
+            if let Some(facts) = &mut alongside {
+                let (_, parsed) = facts.pipeline.parse(&record);
+                facts.process(&record, parsed)?;
             }
             dimensions.intake.take(&record);
             if dimensions.intake.is_full() {
                 dimensions.commit().await?;
             }
         }
-        alongside.iter_mut().for_each(|(outbox, lanes, facts)| end_lane(facts, lanes, lane, outbox));
+        alongside.iter_mut().for_each(|facts| facts.end_lane(lane));
     }
     dimensions.commit().await?;
-    if let Some((outbox, _, mut facts)) = alongside {
-        outcome.facts = finish(&mut facts, outbox, files)?;
+    if let Some(facts) = alongside {
+        outcome.facts = facts.finish()?;
     }
     outcome.dimensions = dimensions.intake.counts;
     outcome.tables = dimensions.database.close().await.map_err(Error::writing(database))?;

@@ -60,14 +60,19 @@ fn a_first_run_leaves_topics_in_use_alone_until_told_to_take_them_over() {
 fn sigterm_commits_and_first_days_survive_it() {
     let site = Site::new("commit_interval = '10m'\noutput.partitions = 1");
     let daemon = site.spawn("run --only logs").when_ready();
+    // The first work does not wait for the interval.
+    site.produce(&site.logs, [(0, start("zed", 0))]);
+    eventually(|| site.committed(STARTS), [start("zed", 0)]);
     site.produce(&site.logs, [(0, start("foobar", 0))]);
     let consumer = site.consumer("watcher", "read_uncommitted");
-    eventually(|| consumer.fetch_watermarks(&site.output(STARTS), 0, Duration::from_secs(30)).unwrap().1, 1);
+    // Two logs, and the marker between them.
+    eventually(|| consumer.fetch_watermarks(&site.output(STARTS), 0, Duration::from_secs(30)).unwrap().1, 3);
     assert_eq!(daemon.terminate().code, Some(0));
-    assert_eq!(site.committed(STARTS), [start("foobar", 0)]);
+    assert_eq!(site.committed(STARTS), [start("foobar", 0), start("zed", 0)]);
     site.produce(&site.logs, [(0, start("foobar", 1))]);
     site.catch_up("logs");
-    assert_eq!(site.committed(STARTS), [start("foobar", 1).replace(r#""1""#, r#""0""#), start("foobar", 0)]);
+    let repaired = start("foobar", 1).replace(r#""1""#, r#""0""#);
+    assert_eq!(site.committed(STARTS), [repaired, start("foobar", 0), start("zed", 0)]);
 }
 
 #[test]
