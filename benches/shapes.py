@@ -4,13 +4,11 @@ import json
 import random
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache, partial
 from itertools import count, islice
-from typing import IO
 
 from rig import ROOT
 
@@ -34,17 +32,15 @@ class Shape:
 
 
 @cache
-def plain_file() -> IO[str]:
-    """The races' logs from another seed. Making them takes longer than reading them again."""
-    file = tempfile.TemporaryFile("w+")
+def plain_lines() -> list[str]:
+    """The races' logs from another seed."""
     options = ["logs", "1000000", "--seed", "7", "--hours", "1"]
-    subprocess.run([sys.executable, ROOT / "benches" / "race" / "workload.py", *options], stdout=file, check=True)
-    return file
+    command = [sys.executable, str(ROOT / "benches" / "race" / "workload.py"), *options]
+    return subprocess.check_output(command, text=True).splitlines()
 
 
 def plain_logs() -> Records:
-    plain_file().seek(0)
-    return map(str.rstrip, plain_file())
+    return iter(plain_lines())
 
 
 def pages(content: Callable[[int], str], channel: str = '"web"') -> Records:

@@ -1,6 +1,7 @@
 //! The Kafka edge: reading input, writing outputs in transactions, and keeping a task's state in a topic.
 
 mod access;
+mod cadence;
 mod client;
 mod cluster;
 mod fetcher;

@@ -3,10 +3,11 @@
 //! Starting and recovering are the same: fence, restore, resume. Aborting and carrying on was rejected, because a
 //! commit that timed out may still succeed, and an abort rewinds neither the consumer nor memory.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rdkafka::consumer::CommitMode;
 
+use super::cadence::Cadence;
 use super::cluster::{Cluster, Inputs};
 use super::resume::{Resumed, resume};
 use super::seat::Seat;
@@ -25,10 +26,6 @@ use crate::progress::{InputTopic, lane_names, lanes};
 use crate::record::Record;
 use crate::tolerance::Tolerance;
 
-/// An idle transactional id expires, and so do a group's offsets.
-const HEARTBEAT: Duration = Duration::from_secs(60);
-/// How far a backlog may put off a commit. It is well within the transaction's time-out.
-const LONGEST_REST: Duration = Duration::from_secs(3);
 /// How many records to process between looks at the clock.
 const STRIDE: usize = 1024;
 
@@ -100,9 +97,8 @@ impl<'a, P: Pipeline> Task<'a, P> {
         // The claim on the outputs comes first, or a crash would leave our own records looking like another's.
         let mut committed = self.commit()?;
         self.control.ready();
-        let (began, interval) = (Instant::now(), self.settings.commit_interval.0);
-        // The first work is due at once, as it is after any quiet spell: readers have waited through the start.
-        let (mut due_at, mut rested_at, mut surveyed_at) = (began, began, began);
+        let began = Instant::now();
+        let (mut cadence, mut surveyed_at) = (Cadence::new(self.settings.commit_interval.0, began), began);
         loop {
             self.control.beat();
             if !self.is_in_transaction && self.seat.sink.may_have_stray_commit() {
@@ -116,12 +112,7 @@ impl<'a, P: Pipeline> Task<'a, P> {
                 self.control.is_stopping() || self.control.until_caught_up() && self.source.has_read_backlog();
             let has_work = self.is_in_transaction || self.source.offsets() != committed;
             let now = Instant::now();
-            let next_commit = match (has_work, self.source.is_caught_up()) {
-                (true, true) => due_at,
-                (true, false) => due_at.max(rested_at),
-                (false, _) => due_at + HEARTBEAT.saturating_sub(interval),
-            };
-            let pause = next_commit.saturating_duration_since(now);
+            let pause = cadence.due(has_work, self.source.is_caught_up()).saturating_duration_since(now);
             let is_due = pause.is_zero() || is_done && has_work;
             // Before a commit, so that records of a recreated topic are not adopted.
             if (is_due || !has_work) && surveyed_at.elapsed() >= SURVEY_INTERVAL {
@@ -138,8 +129,7 @@ impl<'a, P: Pipeline> Task<'a, P> {
             }
             if is_due {
                 committed = self.commit()?;
-                // Commits that take as long as the interval would leave no time to work off a backlog.
-                (due_at, rested_at) = (now + interval, Instant::now() + (2 * now.elapsed()).min(LONGEST_REST));
+                cadence.note_commit(now, Instant::now());
             } else if !is_busy && !is_done && (has_work || !self.is_in_transaction) {
                 std::thread::park_timeout(pause.min(SURVEY_INTERVAL));
             }
