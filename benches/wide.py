@@ -114,7 +114,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--only", nargs="+", metavar="SHAPE")
     parser.add_argument("--terrace", default=rig.TERRACE)
-    parser.add_argument("--bytes", type=int, default=50_000_000, help="the usual size")
+    parser.add_argument("--bytes", type=int, default=20_000_000, help="the usual size")
     parser.add_argument("--times", type=int, nargs="+", default=[1, 10])
     options = parser.parse_args()
     rig.require_servers()

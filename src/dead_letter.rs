@@ -108,6 +108,15 @@ pub struct Source {
 }
 
 impl Source {
+    /// From `topic:partition:offset`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let [topic, partition, offset] = text.split(':').map(str::trim).collect::<Vec<_>>()[..] else { return None };
+        let offset = offset.parse().ok().filter(|offset| (0..i64::MAX).contains(offset))?;
+        Some(Self { topic: topic.into(), partition: partition.parse::<u16>().ok()?.into(), offset })
+    }
+}
+
+impl Source {
     pub fn origin(&self) -> Origin<'_> {
         Origin::Kafka { topic: &self.topic, partition: self.partition, offset: self.offset }
     }

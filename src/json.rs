@@ -19,23 +19,23 @@ pub fn utf8(bytes: &[u8]) -> Result<&str, Refusal> {
     Ok(text.strip_prefix('\u{feff}').unwrap_or(text).trim_ascii())
 }
 
+/// Read as it is, a file that starts with UTF-16's mark would give nothing but puzzling errors.
+pub fn refuse_utf16(head: &[u8]) -> Result<(), &'static str> {
+    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = head { Err("it is UTF-16; save it as UTF-8") } else { Ok(()) }
+}
+
 /// A position in a JSON text. Everything that it passes is validated.
 pub struct Cursor<'a> {
     text: &'a str,
     base: usize,
     parser: Jiter<'a>,
-    /// One search of the whole text is quicker than one of each key.
-    has_escape: bool,
+    /// Found out at the first key: one search of the whole text is quicker than one of each key.
+    has_escape: Option<bool>,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self {
-            text,
-            base: 0,
-            parser: Jiter::new(text.as_bytes()),
-            has_escape: memchr::memchr(b'\\', text.as_bytes()).is_some(),
-        }
+        Self { text, base: 0, parser: Jiter::new(text.as_bytes()), has_escape: None }
     }
 
     #[inline]
@@ -54,15 +54,16 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub fn first_key(&mut self) -> Result<Option<Cow<'a, str>>, Refusal> {
         let (text, base) = (self.text, self.base);
+        self.has_escape.get_or_insert_with(|| memchr::memchr(b'\\', text.as_bytes()).is_some());
         let key = self.parser.next_object_bytes().map_err(|error| malformed(&error, base))?;
-        Ok(key.map(|key| key_text(text, key, self.has_escape)))
+        Ok(key.map(|key| key_text(text, key, self.has_escape != Some(false))))
     }
 
     #[inline(always)]
     pub fn next_key(&mut self) -> Result<Option<Cow<'a, str>>, Refusal> {
         let (text, base) = (self.text, self.base);
         let key = self.parser.next_key_bytes().map_err(|error| malformed(&error, base))?;
-        Ok(key.map(|key| key_text(text, key, self.has_escape)))
+        Ok(key.map(|key| key_text(text, key, self.has_escape != Some(false))))
     }
 
     /// Enters an array and says whether it has an element.

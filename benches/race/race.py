@@ -8,9 +8,10 @@
     race.py dimensions terrace flink          drain a backlog of changes into a type 1 table
 
 Rates are taken between 30% and 95% of the backlog, so that starting and warming a JVM cost the peers
-nothing. Memory is the peak resident size. A peer's name takes a parallelism (flink:2); of several, only the fastest
-goes on after the first turn. terrace:off has no event time, and terrace:watched has its page and its metrics fetched each
-second. NAME=COMMAND runs any other program with {brokers}, {count} and {commit_ms} filled in. Run terrace from its checkout.
+nothing. Memory is the peak resident size. A peer's name takes a parallelism (flink:2), and a peer that is a fifth
+slower than another in the first turn sits out the rest. terrace:off has no event time, and terrace:watched has its page
+and its metrics fetched each second. NAME=COMMAND runs any other program with {brokers}, {count} and {commit_ms} filled
+in. Run terrace from its checkout.
 """
 
 import argparse
@@ -59,7 +60,8 @@ OUTPUTS = [
     model.WINDOW,
 ]
 COLUMNS = "id,login_name,name,user_level,birthday,gender,create_time,operate_time"
-COUNTS = {"logs": 2_000_000, "check": 100_000, "latency": 60_000, "start": 100_000, "dimensions": 2_000_000}
+COUNTS = {"logs": 2_000_000, "check": 100_000, "latency": 40_000, "start": 100_000, "dimensions": 2_000_000}
+PEERS = ("flink", "streams")
 Figures = dict[str, float]
 
 
@@ -137,8 +139,12 @@ class Race:
         self.sql.execute("CHECKPOINT")
         os.sync()
         # For a moment a new topic has no leader, or the broker still answers for the deleted one.
-        while not all(self.is_fresh(topic) for topic in create):
+        for _ in range(25):
+            if all(self.is_fresh(topic) for topic in create):
+                return
             time.sleep(0.2)
+        # The abort of a killed entrant's transaction can leave a marker in the new topic.
+        self.reset(keep, create)
 
     def is_fresh(self, topic: str) -> bool:
         with suppress(KafkaException):
@@ -386,10 +392,9 @@ class Race:
 
 
 def is_outrun(entrant: str, results: dict[str, list[Figures]]) -> bool:
-    """Whether the same peer had a higher rate at another parallelism in the first turn."""
-    peer = entrant.partition(":")[0]
-    rates = {name: turns[0].get("records/s", 0) for name, turns in results.items() if name.partition(":")[0] == peer}
-    return peer in ("flink", "streams") and rates[entrant] < max(rates.values())
+    """Whether it is a peer whose first turn was a fifth slower than another peer's."""
+    rates = {name: turns[0].get("records/s", 0) for name, turns in results.items() if name.startswith(PEERS)}
+    return entrant in rates and rates[entrant] < 0.8 * max(rates.values())
 
 
 def main() -> int:

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::encodings::MAX_SCALE;
 use crate::refusal::excerpt;
-use crate::suggest::nearest;
+use crate::suggest::hint;
 use crate::value::Kind;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -88,12 +88,9 @@ fn unknown_type(spelling: &str) -> String {
     let known = || forms.iter().map(String::as_str);
     let (name, arguments) = spelling.split_once('(').unwrap_or((spelling, ""));
     let suggestion = if arguments.to_ascii_lowercase().contains("base64") {
-        known().find(|form| form.contains("base64"))
-    } else if arguments.contains(char::is_alphabetic) {
-        nearest(spelling, known())
+        known().find(|form| form.contains("base64")).map(|form| hint(form, [form])).unwrap_or_default()
     } else {
-        nearest(name, known())
+        hint(if arguments.contains(char::is_alphabetic) { spelling } else { name }, known())
     };
-    let suggestion = suggestion.map(|form| format!("; did you mean \"{form}\"?")).unwrap_or_default();
     format!("{} is not a type; the types are {}{suggestion}", excerpt(spelling), forms.join(", "))
 }

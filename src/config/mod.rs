@@ -36,7 +36,8 @@ pub struct Settings {
     pub environment: String,
     /// Names the state topics, transactional ids and groups. A new one is a first run for logs and facts.
     pub app_id: TopicName,
-    /// How often outputs are committed, 10 minutes at most. A `read_committed` reader waits this long.
+    /// How often outputs are committed, 10 minutes at most. A `read_committed` reader waits up to this long.
+    /// In a backlog, slow commits are spaced by up to 3 s.
     pub commit_interval: Period,
     /// How many tasks share the logs, and how many the dimensions. More than one needs logs that are keyed by device.
     shards: u16,
@@ -127,8 +128,8 @@ impl Fault {
     }
 
     pub fn suggest<'a>(self, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        match crate::suggest::nearest(typed, known) {
-            Some(name) => self.remedy(format!("did you mean {name:?}?")),
+        match crate::suggest::question(typed, known) {
+            Some(question) => self.remedy(question),
             None => self,
         }
     }

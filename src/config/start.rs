@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::dead_letter::Source;
+
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Starts {
@@ -48,12 +50,7 @@ impl TryFrom<String> for Start {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let offset = |item: &str| {
-            let [topic, partition, offset] = item.split(':').map(str::trim).collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            Some(((topic.into(), partition.parse().ok()?), offset.parse().ok().filter(|offset| *offset >= 0)?))
-        };
+        let offset = |item: &str| Source::parse(item).map(|at| ((at.topic, at.partition as usize), at.offset));
         let (word, rest) = text.trim().split_once(' ').unwrap_or((text.trim(), ""));
         let start = match (&*word.to_lowercase(), rest.trim()) {
             ("earliest", "") => Some(Self::Earliest),

@@ -12,11 +12,6 @@ use crate::shard::Shard;
 /// How often a task looks for new, changed or recreated topics.
 pub const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
 
-/// Gives back to the system what the calling thread took for a backlog. The allocator would keep it for the next.
-pub fn release_memory() {
-    mimalloc::collect(true);
-}
-
 /// How one life of a task ended without a failure.
 pub enum Ending {
     Done,

@@ -10,7 +10,7 @@ mod systemd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use control::{Control, Ending, SURVEY_INTERVAL, release_memory};
+pub use control::{Control, Ending, SURVEY_INTERVAL};
 use crew::Crew;
 pub use facts::fills;
 use systemd::Systemd;
@@ -95,6 +95,11 @@ pub async fn run(
         tracing::warn!("exiting without a last commit; the next start does that work again");
     }
     crew.stops().map_or(Ok(()), |causes| Err(Failure::NeedsPerson(causes).into()))
+}
+
+/// Gives back to the system what the calling thread took for a backlog. The allocator would keep it for the next.
+pub fn release_memory() {
+    mimalloc::collect(true);
 }
 
 /// A reload must not turn into a first run, or into a stop.

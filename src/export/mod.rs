@@ -91,8 +91,8 @@ impl Export {
     pub fn read(mut self, wanted: &[Wanted], visit: &mut Visit) -> Result<(), Error> {
         let (name, mut head) = (&*self.name, Vec::new());
         (&mut self.input).take(HEAD_BYTES).read_to_end(&mut head).map_err(|error| unreadable(name, error))?;
+        json::refuse_utf16(&head).map_err(|cause| bad_line(name, 1, cause))?;
         match head[..] {
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => return Err(bad_line(name, 1, "it is UTF-16; save it as UTF-8")),
             [b'P', b'K', 3, 4, ..] | [0x1f, 0x8b, ..] | [b'P', b'A', b'R', b'1', 0x15, ..] => {
                 return Err(bad_line(name, 1, "it is packed or binary; give CSV or JSON Lines"));
             }

@@ -4,7 +4,7 @@ use sqlparser::ast::{Expr, Spanned};
 use sqlparser::parser::ParserError;
 use sqlparser::tokenizer::Location;
 
-use crate::suggest::nearest;
+use crate::suggest::question;
 
 /// How many characters of a long line are shown on each side of the caret.
 const CONTEXT: usize = 80;
@@ -31,8 +31,8 @@ impl Fault {
 
     /// Offers the nearest known name, if one is near, in place of any other remedy.
     pub fn suggest<'a>(self, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        match nearest(typed, known) {
-            Some(name) => self.remedy(format!("did you mean {name:?}?")),
+        match question(typed, known) {
+            Some(question) => self.remedy(question),
             None => self,
         }
     }

@@ -4,10 +4,10 @@ use jiff::tz::TimeZone;
 use sqlparser::ast::{self, DataType, ExactNumberInfo, Expr, TypedString};
 
 use super::fault::{Fault, unsupported};
-use super::number::{MAX_DIGITS, Number};
+use super::number::Number;
 use super::tree::Node;
 use super::{cast::Cast, compare};
-use crate::value::{Kind, Value};
+use crate::value::{Kind, MAX_DIGITS, Value};
 
 pub fn constant(syntax: &Expr, value: &ast::Value) -> Result<Node, Fault> {
     Ok(Node::Literal(match value {

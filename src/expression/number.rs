@@ -8,9 +8,8 @@ use jiff::tz::TimeZone;
 
 use super::{Outcome, refuse};
 use crate::refusal::{Refusal, excerpt};
-use crate::value::{Kind, Value, decimal_text, parse_decimal};
+use crate::value::{Kind, MAX_DIGITS, Value, decimal_text, parse_decimal};
 
-pub const MAX_DIGITS: usize = 1000;
 const QUOTIENT_PLACES: i64 = 16;
 
 pub enum Number {

@@ -14,6 +14,7 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::client::{Detached, Observer, PATIENCE, base_config, create, outage};
 use super::native;
+use super::view;
 use crate::config::Settings;
 use crate::failure::Failure;
 
@@ -76,10 +77,7 @@ impl<'a> Inspector<'a> {
     }
 
     fn consumer(&self) -> Result<Detached<BaseConsumer<Observer>>, KafkaError> {
-        let mut config = base_config(&self.settings.kafka);
-        config.set("group.id", self.settings.task_name("check")).set("enable.auto.commit", "false");
-        config.set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10");
-        create(&self.settings.kafka, &config, Observer::default()).map(Detached::new)
+        view::consumer(self.settings, &self.settings.task_name("check"), "read_committed")
     }
 
     pub fn may_use_groups(&self) -> Result<bool, Failure> {

@@ -45,7 +45,7 @@ pub struct Task<'a, P: Pipeline> {
     seat: Seat,
     cluster: Cluster<'a>,
     tolerance: Tolerance,
-    /// The latest dead letters of the open transaction.
+    /// The first few dead letters of the open transaction.
     letters: Vec<Letter>,
     is_in_transaction: bool,
 }
@@ -111,8 +111,7 @@ impl<'a, P: Pipeline> Task<'a, P> {
             let is_done =
                 self.control.is_stopping() || self.control.until_caught_up() && self.source.has_read_backlog();
             let has_work = self.is_in_transaction || self.source.offsets() != committed;
-            let now = Instant::now();
-            let pause = cadence.due(has_work, self.source.is_caught_up()).saturating_duration_since(now);
+            let pause = cadence.due(has_work, self.source.is_caught_up()).saturating_duration_since(Instant::now());
             let is_due = pause.is_zero() || is_done && has_work;
             // Before a commit, so that records of a recreated topic are not adopted.
             if (is_due || !has_work) && surveyed_at.elapsed() >= SURVEY_INTERVAL {
@@ -128,8 +127,9 @@ impl<'a, P: Pipeline> Task<'a, P> {
                 return Ok(Ending::Reopen("topics or partitions have changed"));
             }
             if is_due {
+                let commit_began = Instant::now();
                 committed = self.commit()?;
-                cadence.note_commit(now, Instant::now());
+                cadence.note_commit(commit_began, Instant::now());
             } else if !is_busy && !is_done && (has_work || !self.is_in_transaction) {
                 std::thread::park_timeout(pause.min(SURVEY_INTERVAL));
             }

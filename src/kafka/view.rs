@@ -16,12 +16,21 @@ pub fn partitions(topics: &[InputTopic]) -> Vec<Partition<'_>> {
     lanes(topics).map(|(topic, partition)| (&*topic.name, partition as i32)).collect()
 }
 
+/// For a quick look at a few records or offsets.
+pub fn consumer(
+    settings: &Settings,
+    group: &str,
+    isolation: &str,
+) -> Result<Detached<BaseConsumer<Observer>>, KafkaError> {
+    let mut config = base_config(&settings.kafka);
+    config.set("group.id", group).set("enable.auto.commit", "false").set("auto.offset.reset", "earliest");
+    config.set("isolation.level", isolation).set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10");
+    create(&settings.kafka, &config, Observer::default()).map(Detached::new)
+}
+
 impl View {
     pub fn open(settings: &Settings, group: &str, isolation: &str) -> Result<Self, KafkaError> {
-        let mut config = base_config(&settings.kafka);
-        config.set("group.id", group).set("enable.auto.commit", "false").set("auto.offset.reset", "earliest");
-        config.set("isolation.level", isolation).set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10");
-        Ok(Self(Detached::new(create(&settings.kafka, &config, Observer::default())?)))
+        consumer(settings, group, isolation).map(Self)
     }
 
     /// Each partition's end, or its first offset at a time in epoch milliseconds.

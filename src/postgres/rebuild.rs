@@ -35,6 +35,13 @@ impl Database {
         })
     }
 
+    /// Whether a table holds what an earlier rebuild of `live` left.
+    pub async fn is_rebuild(&self, table: &str, live: &str) -> Result<bool, Failure> {
+        let find = "SELECT FROM terrace.targets
+            WHERE schema_name = $1 AND table_name = $2 AND state ->> 'rebuilds' = $3 AND to_regclass($4) IS NOT NULL";
+        Ok(self.client().await?.execute(find, &[&self.schema, &table, &live, &self.qualified(table)]).await? > 0)
+    }
+
     /// Drops what an earlier rebuild of `live` left under the rule's target, and begins afresh. Returns the new state.
     pub async fn begin_rebuild(
         &self,
@@ -86,7 +93,7 @@ impl Database {
             "SELECT state::text FROM terrace.targets WHERE schema_name = $1 AND table_name = $2 AND state IS NOT NULL";
         let stored = store.inner.query_opt(stored, &[&self.schema, &live]).await?;
         state.copy_from(stored.map_or(Ok(State::default()), |row| targets::decode(row.get(0), live))?, rule);
-        let room = if rule.history { 100 } else { 80 };
+        let room = if rule.history { 100 } else { super::statements::FILL_FACTOR };
         let copy = format!(
             "CREATE TABLE {new} (LIKE {old} INCLUDING ALL) WITH (fillfactor = {room});
             INSERT INTO {new} OVERRIDING SYSTEM VALUE SELECT * FROM {old}"

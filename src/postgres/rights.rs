@@ -1,4 +1,4 @@
-//! Tells, without changing anything, whether the role could do the dimensions' work.
+//! Tells, without changing anything, whether the role, the server and the tables could serve the dimensions.
 
 use super::{Database, catalogue};
 use crate::dimensions::Rule;

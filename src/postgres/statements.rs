@@ -10,6 +10,9 @@ use crate::store::{Table, joined, quoted};
 /// key's versions and allows it a single current one.
 const TIE: &str = "(CASE WHEN valid_to = valid_from THEN _version ELSE 0 END)";
 
+/// For a table without history. Room in each page lets an update leave the index alone.
+pub const FILL_FACTOR: u8 = 80;
+
 pub fn alter(name: &str, rule: &Rule, alteration: &Alteration) -> String {
     match alteration {
         Alteration::Create(kinds) => {
@@ -18,8 +21,9 @@ pub fn alter(name: &str, rule: &Rule, alteration: &Alteration) -> String {
             let key = joined(rule.key(), ", ", |_, column| quoted(&column.name));
             let flag = if rule.on_delete == OnDelete::Soft { ", _deleted boolean NOT NULL DEFAULT false" } else { "" };
             if !rule.history {
-                // Room in each page lets an update leave the index alone.
-                return format!("CREATE TABLE {name} ({columns}{flag}, PRIMARY KEY ({key})) WITH (fillfactor = 80)");
+                return format!(
+                    "CREATE TABLE {name} ({columns}{flag}, PRIMARY KEY ({key})) WITH (fillfactor = {FILL_FACTOR})"
+                );
             }
             format!(
                 "CREATE TABLE {name} ({columns}, valid_from timestamptz NOT NULL, valid_to timestamptz,

@@ -30,9 +30,10 @@ impl Lines {
             _ => Box::new(progress.wrap_read(File::open(path).map_err(|error| unreadable(&error))?)),
         };
         let mut reader = BufReader::with_capacity(256 << 10, file);
+        let head = reader.fill_buf().map_err(|error| unreadable(&error))?;
+        crate::json::refuse_utf16(head).map_err(|cause| unreadable(&cause))?;
         // Read line by line, these would be nothing but dead letters.
-        match reader.fill_buf().map_err(|error| unreadable(&error))? {
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(unreadable(&"it is UTF-16; save it as UTF-8")),
+        match head {
             [0x1f, 0x8b, ..] => Err(unreadable(&"it is compressed; pipe it through zcat, and give - as the file")),
             start if !start.contains(&b'\n') && start.trim_ascii().windows(2).any(|pair| pair == b"\r{") => {
                 Err(unreadable(&"its lines end in CR alone; save it with LF or CRLF"))

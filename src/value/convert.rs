@@ -16,7 +16,7 @@ use crate::json::Cursor;
 use crate::refusal::{Reason, Refusal, excerpt};
 
 /// PostgreSQL's limit on declared precision. Without one, `1e999999999` would be spelt out.
-const MAX_DIGITS: usize = 1000;
+pub const MAX_DIGITS: usize = 1000;
 
 impl<'a> Value<'a> {
     /// `zone` relates wall clock times to instants. MySQL's zero dates become NULL.

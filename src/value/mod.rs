@@ -7,7 +7,7 @@ mod tests;
 
 use std::borrow::Cow;
 
-pub use convert::{decimal_text, format_millis, format_timestamp, parse_decimal};
+pub use convert::{MAX_DIGITS, decimal_text, format_millis, format_timestamp, parse_decimal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

@@ -56,12 +56,7 @@ struct Entry {
 }
 
 fn source(text: &str) -> Result<Source, &'static str> {
-    let parse = || {
-        let [topic, partition, offset] = text.trim().split(':').collect::<Vec<_>>()[..] else { return None };
-        let offset = offset.parse().ok().filter(|offset| (0..i64::MAX).contains(offset))?;
-        Some(Source { topic: topic.into(), partition: partition.parse::<u16>().ok()?.into(), offset })
-    };
-    parse().ok_or("write it as in topic_db:0:517")
+    Source::parse(text).ok_or("write it as in topic_db:0:517")
 }
 
 pub async fn run(settings: &Settings, options: &Options) -> Result<String, Error> {
@@ -120,9 +115,7 @@ fn read(path: &Path) -> Result<Vec<u8>, Error> {
     };
     let mut bytes = Vec::new();
     file.take(MAX_RECORD_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(&error))?;
-    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = bytes[..] {
-        return Err(unreadable(&"it is UTF-16; save it as UTF-8"));
-    }
+    json::refuse_utf16(&bytes).map_err(|cause| unreadable(&cause))?;
     let mut values = serde_json::Deserializer::from_str(json::utf8(&bytes).unwrap_or_default()).into_iter();
     if let (Some(Ok(serde::de::IgnoredAny)), Some(Ok(_))) = (values.next(), values.next()) {
         return Err(Error::Usage(format!(

@@ -11,7 +11,7 @@ use crate::error::Error;
 /// Prints a line at once. A reader that has closed the pipe has seen all it wants, which ends the program.
 pub fn line(text: &str) -> Result<(), Error> {
     match writeln!(std::io::stdout(), "{}", printable(text)) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => crate::kafka::exit_at_once(0),
         written => written.map_err(|error| Error::Io(format!("cannot write to standard output: {error}"))),
     }
 }

@@ -9,7 +9,8 @@ use crate::kafka::Cluster;
 use crate::pipeline::Pipeline;
 use crate::postgres::Database;
 use crate::progress::InputTopic;
-use crate::{dimensions, facts, suggest};
+use crate::suggest::hint;
+use crate::{dimensions, facts};
 
 /// The rules that the daemon would run under these settings.
 #[derive(Default)]
@@ -79,11 +80,6 @@ pub fn exact_topic(settings: &Settings, cluster: &Cluster, name: &str) -> Result
         let known = written.iter().map(|(_, topic)| &**topic).chain(inputs).filter(|known| *known != name);
         Error::NoInput(format!("there is no topic {name}{}", hint(name, known)))
     })
-}
-
-/// The end of a message about a name that is not known.
-pub fn hint<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    suggest::nearest(typed, known).map(|name| format!("; did you mean {name:?}?")).unwrap_or_default()
 }
 
 pub fn unknown<'a>(kind: &str, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Error {

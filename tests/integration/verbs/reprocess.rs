@@ -65,9 +65,9 @@ fn a_wrong_type_is_put_right_from_a_copy_or_from_scratch() {
     site.run("reprocess users --yes");
     site.run("reprocess versions --from-scratch --yes");
     assert!(is_right(&site, "users") && is_right(&site, "versions"));
-    for _ in 0..2 {
-        let to = format!("offsets {}:0:2", site.changes);
-        assert!(site.command("reprocess users --into earlier --to").arg(to).output().unwrap().status.success());
+    for (consent, code) in [("", 0), ("", 64), ("--yes", 0)] {
+        let mut command = site.command(&format!("reprocess users --into earlier {consent} --to"));
+        assert_eq!(command.arg(format!("offsets {}:0:2", site.changes)).output().unwrap().status.code(), Some(code));
     }
     assert_eq!(site.sql("SELECT * FROM dim.earlier ORDER BY id"), ["1|1", "2|2"]);
     site.run("erase key users 1 --yes");

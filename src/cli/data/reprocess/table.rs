@@ -61,6 +61,8 @@ pub async fn run(settings: &Settings, site: &Site, options: &Options) -> Result<
         );
         let plan = format!("This applies today's rule to {amount} input records, and replaces {name} by the result.");
         options.confirmation.ask(&format!("{plan}\n{kept}"))?;
+    } else if database.is_rebuild(&target, name).await? {
+        options.confirmation.ask(&format!("This replaces the earlier result in {target}."))?;
     }
     let rule = Arc::new(Rule { target, ..live.clone() });
     let state = State::for_rebuild(&rule, name, &span.from, &inputs)?;
